@@ -1,0 +1,1 @@
+"""Import TensorFlow and ONNX models, then run, convert and check them."""

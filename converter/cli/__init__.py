@@ -1,0 +1,1 @@
+"""The graphport command, one subcommand a file."""

@@ -1,0 +1,1 @@
+"""Files and graph structure. What an op means is for the mappers to say."""

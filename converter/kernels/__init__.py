@@ -1,0 +1,1 @@
+"""Plain NumPy functions that know nothing of the IR."""

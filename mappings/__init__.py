@@ -1,0 +1,1 @@
+"""The mappers, one family a file. Installed as converter.mappings."""

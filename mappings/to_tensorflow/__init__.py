@@ -1,0 +1,1 @@
+"""Rules that write primitives as TensorFlow nodes."""
