@@ -1,0 +1,63 @@
+"""Files that are often mistaken for a model: how to know each, and what to do."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+LFS_POINTER = b"version https://git-lfs"
+
+_PYTORCH = "Export the model with `torch.onnx.export` and pass the .onnx file."
+_KERAS = (
+    "Load it in Keras, call `model.export('folder')`, and pass that SavedModel folder."
+)
+_ORIGINAL = "Pass the TensorFlow or ONNX model that it was made from."
+_UNPACK = "Unpack it and pass the model inside."
+
+# Each pattern is matched at the start of the file.
+_BY_START = {
+    re.escape(LFS_POINTER): "a Git LFS pointer, not the model that it stands for. "
+    "Run `git lfs pull`, or download the file itself.",
+    rb"(?i)\s*(<!--.*?-->\s*)?<(!doctype html|html|head|body)": "a web page (HTML), "
+    "not a model. Download the raw file, not the page that shows it.",
+    rb"\s*<\?xml": "an XML document, not a model. If it was downloaded, it may "
+    "hold the server's error message.",
+    rb"\x89HDF\r\n": f"an HDF5 file, as Keras saves them. {_KERAS}",
+    rb"....TFL3": f"a TFLite (LiteRT) file, which is not supported. {_ORIGINAL}",
+    rb"....ORTM": f"in ONNX Runtime's own .ort format. {_ORIGINAL}",
+    rb"GGUF": f"a GGUF file, which holds weights but no graph. {_PYTORCH}",
+    rb'....\0\0\0\0\{\s*"': f"a safetensors file: weights but no graph. {_PYTORCH}",
+    rb"\x80[\x02-\x05]": "a Python pickle, as PyTorch and scikit-learn save them, "
+    "and is never opened. Export the model with `torch.onnx.export` or skl2onnx.",
+    rb"\x93NUMPY": "a NumPy array, not a model. Arrays are passed with --feed.",
+    rb"\x1f\x8b\x08|BZh\d|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd|.{257}ustar[\0 ]": (
+        f"a compressed file or an archive. {_UNPACK}"
+    ),
+    rb"\xff\xfe|\xfe\xff": "text in UTF-16. Save it as UTF-8.",
+    rb'\s*\{.*?"(modelTopology|weightsManifest)"': "a TensorFlow.js model, which is "
+    f"not supported. {_ORIGINAL}",
+}
+
+# Each pattern is matched against the names in a zip archive.
+_BY_MEMBER = {
+    r"(.*/)?data\.pkl": f"a PyTorch file (a zip of pickles). {_PYTORCH}",
+    r"model\.weights\.h5": f"a Keras file. {_KERAS}",
+    r".*\.npy": "a zip of NumPy arrays, not a model. Arrays are passed with --feed.",
+}
+
+
+def explain_start(start: bytes) -> str | None:
+    """Say what a file is that begins this way, if it is known not to be a model."""
+    for pattern, explanation in _BY_START.items():
+        if re.match(pattern, start, re.DOTALL):
+            return explanation
+    return None
+
+
+def explain_archive(members: Iterable[str]) -> str:
+    """Say what a zip archive is that is not a .gport file."""
+    names = list(members)
+    for pattern, explanation in _BY_MEMBER.items():
+        if any(re.fullmatch(pattern, name) for name in names):
+            return explanation
+    return f"a zip archive, not a model. {_UNPACK}"
