@@ -99,7 +99,7 @@ def _open_archive(stream: IO[bytes], start: bytes, path: Path | None) -> Source:
         ) from error
     if GRAPH not in members and WEIGHTS not in members:
         raise ConverterError(f"this is {explain_archive(members)}")
-    from converter.formats.native.source import NativeSource
+    from converter.formats.native.file import NativeSource
 
     return NativeSource(stream, path)
 

@@ -32,12 +32,14 @@ class Graph:
     steps: Sequence[Step]
     free: Mapping[str, str]
     """The names that it reads but does not define, each with one reader."""
+    read: Collection[str]
+    """Every name that its steps or its outputs read."""
     proto: GraphProto | FunctionProto
 
 
 def node_name(node: NodeProto) -> str:
     """Name a node, by its first output if it has no name of its own."""
-    return node.name or next(filter(None, node.output), "")
+    return str(node.name or next(filter(None, node.output), ""))
 
 
 def describe(node: NodeProto) -> str:
@@ -85,11 +87,13 @@ def arrange(
     needs: dict[int, list[int]] = {}
     used: dict[str, Initializer] = {}
     free: dict[str, str] = {}
+    read: set[str] = set()
     pending: list[int] = []
 
     def sources(names: Iterable[str], reader: NodeProto | None) -> Iterator[int]:
-        for name in names:
-            if not name or name in given:
+        for name in filter(None, names):
+            read.add(name)
+            if name in given:
                 continue
             if name in producers:
                 pending.append(producers[name])
@@ -114,7 +118,7 @@ def arrange(
         needs[index] = list(sources([*node.input, *captured], node))
     ordered = [steps[index] for index in _sorted(needs, nodes)]
     kept = {name: tensor for name, tensor in weights.items() if name in used}
-    return Graph(inputs, outputs, kept, ordered, free, proto)
+    return Graph(inputs, outputs, kept, ordered, free, read, proto)
 
 
 def check_closed(graph: Graph) -> None:

@@ -27,13 +27,16 @@ NEWEST_OPSETS = {
 }
 OLDEST_OPSET = 6
 
+# ONNX Runtime wrote these, with the same meaning, before the opset that brought them.
+_EARLY_OPS = {"LayerNormalization": 17, "ThresholdedRelu": 10}
+
 Opsets = Mapping[str, int]
 
 _Option = defs.OpSchema.FormalParameterOption
 
 
 def domain_of(entry: NodeProto | FunctionProto | OperatorSetIdProto) -> str:
-    return "" if entry.domain == "ai.onnx" else entry.domain
+    return "" if entry.domain == "ai.onnx" else str(entry.domain)
 
 
 def opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
@@ -57,7 +60,9 @@ def opset_for(node: NodeProto, opsets: Opsets) -> int:
             f"known is {newest}. Upgrade Graphport, or export with an older opset."
         )
     if not domain and opset < OLDEST_OPSET:
-        then, later = (find_schema("", node.op_type, v) for v in (opset, OLDEST_OPSET))
+        then, later = (
+            find_schema("", str(node.op_type), v) for v in (opset, OLDEST_OPSET)
+        )
         if later and (then is None or then.version != later.version):
             raise ConverterError(
                 f"the model uses opset {opset}, and {node.op_type!r} is read only from "
@@ -94,7 +99,10 @@ class Schema:
                 formal.name,
                 formal.option != _Option.Optional,
                 formal.type_str if formal.is_homogeneous else None,
-                frozenset(allowed.get(formal.type_str, [formal.type_str])),
+                frozenset(
+                    name.replace(" ", "")
+                    for name in allowed.get(formal.type_str, [formal.type_str])
+                ),
             )
             for formal in schema.inputs
         ]
@@ -119,6 +127,9 @@ class Schema:
                     else f"at most {legal[-1]}"
                 )
                 raise ConverterError(f"it has {count} {what}, but the op has {bound}")
+
+    def has_attribute(self, name: str) -> bool:
+        return name in self._kinds
 
     def check_attributes(self, attributes: Mapping[str, AttributeProto]) -> None:
         for name in self._required:
@@ -173,6 +184,20 @@ class Schema:
         if not body:
             raise ConverterError("ONNX does not define the op for these inputs")
         return FunctionProto.FromString(body)
+
+
+def schema_for(node: NodeProto, opset: int) -> Schema | None:
+    """Return a node's schema, or None if the op is not one of ONNX's own."""
+    domain, op = domain_of(node), str(node.op_type)
+    schema = find_schema(
+        domain, op, opset if domain else max(opset, _EARLY_OPS.get(op, 0))
+    )
+    if schema is None and find_schema(domain, op, NEWEST_OPSETS.get(domain, 1)):
+        raise ConverterError(
+            f"{op!r} does not exist at opset {opset}, which the model states. "
+            "Export it again with a newer opset."
+        )
+    return schema
 
 
 @lru_cache(maxsize=4096)

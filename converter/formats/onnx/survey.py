@@ -69,7 +69,7 @@ class Survey:
 
 def op_name(node: NodeProto) -> str:
     domain = domain_of(node)
-    return f"{domain}.{node.op_type}" if domain else node.op_type
+    return f"{domain}.{node.op_type}" if domain else str(node.op_type)
 
 
 def survey(
