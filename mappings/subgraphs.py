@@ -53,8 +53,8 @@ def _repeat(
 
 def _stacked(items: Value, sample: Value) -> Value:
     """Stack the items of a list. The sample tells their rank even if there are none."""
-    sizes = sample.shape and [s if isinstance(s, int) else 0 for s in sample.shape]
-    return ops.list_stack(items, sizes)
+    sizes = [size if isinstance(size, int) else 0 for size in sample.shape or ()]
+    return ops.list_stack(items, None if sample.shape is None else sizes)
 
 
 def _common_length(lengths: Sequence[Value]) -> Value:

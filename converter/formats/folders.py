@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 
 from converter.errors import ConverterError
 
 _SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 _MODEL_SUFFIXES = (".gport", ".meta", ".onnx", ".pb", ".pbtxt")
-_CHECKPOINT_SUFFIXES = (".index", ".data-")
 _MAX_LISTED = 8
 
 
@@ -46,10 +46,8 @@ def model_file(path: Path) -> Path:
     if path.is_dir():
         return _model_in(path)
     # A checkpoint is named by its prefix or by any of its files.
-    name = path.name
-    for suffix in _CHECKPOINT_SUFFIXES:
-        name = name.rpartition(suffix)[0] or name
-    if (name != path.name or not path.exists()) and name:
+    name = re.sub(r"\.(index|data-\d+-of-\d+)$", "", path.name)
+    if name != path.name or ".ckpt" in name or not path.exists():
         if (meta := path.with_name(f"{name}.meta")).is_file():
             return meta
         if path.with_name(f"{name}.index").is_file():

@@ -50,6 +50,9 @@ def sniff(data: bytes) -> Content:
 
 
 def _sniff_text(data: bytes) -> Content | None:
+    # A binary file can begin like text, since its tags and lengths may be any bytes.
+    if re.search(rb"[\0-\x08\x0e-\x1f]", data[:1024]):
+        return None
     if re.match(_COMMENTS + rb"\Z", data):
         raise ConverterError("the file is empty but for white space and comments.")
     if first := re.match(_COMMENTS + rb"(\w+)\s*[:{<]", data):

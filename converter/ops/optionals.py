@@ -25,7 +25,7 @@ def _element(optional: Value) -> Type:
 
 
 def _maker(optional: Value) -> Primitive | None:
-    return optional.node and optional.node.primitive
+    return optional.node.primitive if optional.node else None
 
 
 class OptionalEmpty(Primitive):

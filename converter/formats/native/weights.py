@@ -33,7 +33,8 @@ def dtype_named(name: str) -> DType:
         return _NUMPY_DTYPES[name]
     if not name.startswith(("bfloat", "complex", "float", "int", "uint")):
         raise damaged(f"{name!r} is no dtype")
-    return np.dtype(getattr(importlib.import_module("ml_dtypes"), name))
+    dtype: DType = np.dtype(getattr(importlib.import_module("ml_dtypes"), name))
+    return dtype
 
 
 def _stored_bytes(array: Array) -> memoryview:

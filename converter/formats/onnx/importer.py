@@ -208,7 +208,7 @@ def _resolved(node: NodeProto, frame: _Frame) -> NodeProto:
             copy.attribute.append(
                 frame.attributes[reference] if reference else attribute
             )
-            copy.attribute[-1].name = attribute.name
+            copy.attribute[-1].name = str(attribute.name)
     return copy
 
 

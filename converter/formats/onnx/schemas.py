@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 from onnx import (
     AttributeProto,
@@ -85,7 +86,7 @@ class Parameter:
 class Schema:
     """One version of an op, copied out of `onnx.defs`, whose accessors are slow."""
 
-    def __init__(self, schema: defs.OpSchema) -> None:
+    def __init__(self, schema: Any) -> None:
         self._schema = schema
         self.version: int = schema.since_version
         self.has_body = bool(schema.all_function_opset_versions)

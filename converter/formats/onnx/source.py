@@ -154,17 +154,13 @@ class OnnxSource(Source):
 
 
 def _refuse_unsupported(found: Survey) -> None:
-    if found.unsupported:
-        lines = [
-            f"  {op!r}: {found.counts[op]:,}, such as node {name!r}"
-            for op, name in sorted(found.unsupported.items())
-        ]
+    lines = [
+        f"  {op!r}: {found.counts[op]:,} node{'s' * (found.counts[op] > 1)}, "
+        f"such as {name!r}\n"
+        for op, name in sorted(found.unsupported.items())
+    ]
+    if lines:
         raise ConverterError(
-            "\n".join(
-                [
-                    "the model uses ONNX ops that are not supported:",
-                    *lines,
-                    "Cut them off with --inputs or --outputs, or add mappers for them.",
-                ]
-            )
+            f"the graph has ops that are not supported:\n{''.join(lines)}"
+            "Cut them off with --inputs or --outputs, or add mappers for them."
         )

@@ -59,8 +59,10 @@ def _size(name: str) -> Dim:
 def type_proto(of: Type) -> TypeProto:
     """A type as a schema's function needs it: with only the sizes that are fixed."""
     match of:
+        case TensorType(shape=None):
+            return helper.make_tensor_type_proto(_code(of.dtype), None)
         case TensorType():
-            sizes = of.shape and [s if isinstance(s, int) else None for s in of.shape]
+            sizes = [s if isinstance(s, int) else None for s in of.shape or ()]
             return helper.make_tensor_type_proto(_code(of.dtype), sizes)
         case ListType():
             return helper.make_sequence_type_proto(type_proto(of.element))
