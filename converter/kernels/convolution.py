@@ -1,6 +1,6 @@
 """Convolution and its two gradients, at any spatial rank.
 
-Inputs are `[batch, *spatial, channels]` and filters `[*size, channels / groups, outputs]`.
+Inputs are `[batch, *spatial, channels]` and filters `[*size, inputs, outputs]`.
 """
 
 import math
@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from converter.kernels.windows import Array, Ints, Window
+from converter.ir import Array, DType
+from converter.kernels.windows import Ints, Window
 
 # Windows are copied into rows this many elements at a time: enough to keep BLAS busy,
 # and few enough to stay in the cache.
@@ -20,6 +21,10 @@ def convolve(x: Array, filters: Array, window: Window, groups: int) -> Array:
     """Cross-correlate. The result is a new, contiguous array."""
     positions = window.positions(x.shape[1:-1])
     shape, dtype = (len(x), *positions, filters.shape[-1]), x.dtype
+    if x.shape[-1] != filters.shape[-2] * groups or shape[-1] % groups:
+        raise ValueError(
+            f"filters {list(filters.shape)} in {groups} groups do not fit {list(x.shape)}"
+        )
     if 0 in shape or filters.size == 0:
         return np.zeros(shape, dtype)
     x, filters = _widen(x, filters, terms=filters.size // shape[-1])
@@ -40,6 +45,8 @@ def convolve_transposed(
             f"an output of size {list(sizes)} needs an input of size "
             f"{list(window.positions(sizes))}, not {list(positions)}"
         )
+    if y.shape[-1] != filters.shape[-1]:
+        raise ValueError(f"filters {list(filters.shape)} do not fit {list(y.shape)}")
     if y.size == 0 or filters.size == 0 or 0 in sizes:
         return np.zeros((len(y), *sizes, channels), y.dtype)
     if all(stride == 1 for stride in window.strides):
@@ -61,7 +68,7 @@ def convolve_transposed(
 
 
 def filter_gradient(x: Array, y: Array, window: Window, groups: int) -> Array:
-    """The gradient of `convolve` for its filters, given the gradient `y` of its result."""
+    """The gradient of `convolve` for its filters, from that of its result."""
     positions, outputs, dtype = y.shape[1:-1], y.shape[-1], x.dtype
     if (len(x), *window.positions(x.shape[1:-1])) != y.shape[:-1]:
         raise ValueError(f"no convolution takes {list(x.shape)} to {list(y.shape)}")
@@ -93,7 +100,7 @@ def _dense(
 def _window_rows(
     x: Array, window: Window, positions: Ints, groups: int
 ) -> Iterator[tuple[slice, Array]]:
-    """Blocks `[groups, windows, values]`, each with the range of windows that it holds."""
+    """Blocks `[groups, windows, values]`, each with its range of windows."""
     view = window.view(window.pad(x), positions)
     values = math.prod(window.size) * x.shape[-1] // groups
     by_group = view.reshape(*view.shape[:-1], groups, -1)
@@ -109,7 +116,7 @@ def _window_rows(
 
 
 def _blocks(windows: Array) -> Iterator[Array]:
-    """Split `[groups, batch, height, ...]` by images, or by rows if images are large."""
+    """Split `[groups, batch, height, ...]` by images, or large ones by rows."""
     batch, height = windows.shape[1:3]
     per_image = windows.size // batch
     if per_image <= 4 * BLOCK_ELEMENTS:
@@ -200,12 +207,10 @@ def _widen(a: Array, b: Array, terms: int) -> tuple[Array, Array]:
     if a.dtype.kind in "iu":
         bound = terms * math.prod(max(int(v.max()), -int(v.min())) for v in (a, b))
         wide = np.float32 if bound < 2**24 else np.float64 if bound < 2**53 else a.dtype
-    elif a.itemsize < 4:
-        wide = np.float32
     return a.astype(wide, copy=False), b.astype(wide, copy=False)
 
 
-def _narrow(y: Array, dtype: np.dtype[Any]) -> Array:
+def _narrow(y: Array, dtype: DType) -> Array:
     if dtype.kind in "iu" and y.dtype != dtype:
         y = y.astype(np.int64)  # Overflow wraps only from an integer type.
     return y.astype(dtype, copy=False)

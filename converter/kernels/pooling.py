@@ -5,12 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from converter.kernels.windows import Array, Window
-
-
-def lowest(dtype: np.dtype[Any]) -> Any:
-    """The value that leaves any maximum as it is."""
-    return np.iinfo(dtype).min if dtype.kind in "iu" else -np.inf
+from converter.ir.dtypes import Array, lowest
+from converter.kernels.windows import Window
 
 
 def max_pool(x: Array, window: Window) -> Array:
@@ -19,11 +15,10 @@ def max_pool(x: Array, window: Window) -> Array:
 
 
 def average_pool(x: Array, window: Window) -> Array:
-    wide = x.astype(np.float32) if x.itemsize < 4 else x
-    ones = np.ones((1, *x.shape[1:-1], 1), wide.dtype)
+    ones = np.ones((1, *x.shape[1:-1], 1), x.dtype)
     counts = np.maximum(_pool(np.add, ones, window, 0), 1)
-    mean: Array = _pool(np.add, wide, window, 0) / counts
-    return mean.astype(x.dtype, copy=False)
+    mean: Array = _pool(np.add, x, window, 0) / counts
+    return mean
 
 
 def max_pool_indices(x: Array, window: Window) -> Array:
@@ -50,4 +45,4 @@ def _pool(combine: np.ufunc, x: Array, window: Window, fill: Any) -> Array:
         if rest:
             total = combine(x, rest[0])
             x = reduce(lambda a, b: combine(a, b, out=a), rest[1:], total)
-    return x
+    return x if max(window.size) > 1 else x.copy()

@@ -1,4 +1,4 @@
-"""A window that slides over the spatial axes of a `[batch, *spatial, channels]` array."""
+"""A window that slides over a `[batch, *spatial, channels]` array."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from converter.ir import Array
+
 Ints = tuple[int, ...]
 Pads = tuple[tuple[int, int], ...]
 
