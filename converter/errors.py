@@ -1,5 +1,8 @@
 """The errors and warnings that users are meant to see."""
 
+import difflib
+from collections.abc import Iterable
+
 
 class ConverterError(Exception):
     """A refusal. The message gives the file or node, the cause and what to do."""
@@ -7,3 +10,20 @@ class ConverterError(Exception):
 
 class ConverterWarning(UserWarning):
     """A file was written, but differs from its source in a stated way."""
+
+
+class NodeError(ConverterError):
+    """A refusal that names its node already, so that outer nodes leave it as it is."""
+
+
+KERNEL_FAILURES = (ConverterError, ValueError, IndexError, ArithmeticError, MemoryError)
+"""How NumPy code rejects its operands."""
+
+
+def nearest(name: object, names: Iterable[str]) -> str:
+    """A sentence that offers the names most like one that was not found."""
+    names = list(names)
+    if close := difflib.get_close_matches(str(name), names):
+        return f"Did you mean {' or '.join(map(repr, close))}?"
+    shown = ", ".join(map(repr, names[:10])) + (", ..." if len(names) > 10 else "")
+    return f"There are: {shown}." if names else "There are none."

@@ -1,0 +1,89 @@
+"""Gradients of branches and loops.
+
+The backward pass runs each region again instead of keeping its inner values. A loop
+keeps only what it carries into each step, so memory grows linearly with the steps.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from converter import ops
+from converter.autodiff.cotangents import add_cotangents, or_zero
+from converter.ir import Graph, Node, Value, as_value
+from converter.ir.dtypes import INT64
+
+if TYPE_CHECKING:
+    from converter.autodiff.driver import Cotangents, Driver, Pullback
+
+
+def _spread(
+    places: Sequence[int], values: Sequence[Value], others: Cotangents
+) -> list[Value | None]:
+    placed = dict(zip(places, values, strict=True))
+    return [placed.get(i, other) for i, other in enumerate(others)]
+
+
+def linearize_if(
+    driver: Driver, node: Node, operands: list[Value]
+) -> tuple[list[Value], Pullback]:
+    index, *captures = operands
+    places = [i for i, value in enumerate(node.inputs[1:]) if value in driver.active]
+
+    def forward(branch: Graph) -> list[Value]:
+        return driver.linearize(branch, captures)[0]
+
+    def pullback(cotangents: Cotangents, totals: Cotangents) -> list[Value | None]:
+        def backward(branch: Graph) -> list[Value]:
+            sums = driver.repeating().linearize(branch, captures)[1](
+                cotangents, totals[1:]
+            )
+            return [or_zero(sums[i], captures[i]) for i in places]
+
+        sums = ops.switch(index, [partial(backward, branch) for branch in node.regions])
+        return [None, *_spread(places, sums, totals[1:])]
+
+    return ops.switch(index, [partial(forward, b) for b in node.regions]), pullback
+
+
+def linearize_while(
+    driver: Driver, node: Node, operands: list[Value]
+) -> tuple[list[Value], Pullback]:
+    (body,) = node.regions
+    going, initial, captures = ops.loop_operands(operands, body)
+    count = len(initial)
+
+    def forward(steps: Value, *state: Value) -> list[Value]:
+        carried, histories = state[:count], state[count:]
+        again, *results = driver.linearize(body, [*carried, *captures])[0]
+        return [again, steps + 1, *results, *map(ops.list_append, histories, carried)]
+
+    # A history that the backward pass does not read is pruned later.
+    blanks = [ops.list_new(0, value.dtype) for value in initial]
+    steps, *state = ops.loop(going, forward, [as_value(0, INT64), *initial, *blanks])
+    results, histories = state[:count], state[count:]
+    places = [i for i, value in enumerate(body.inputs) if value in driver.active]
+
+    def backward(done: Value, *sums: Value) -> list[Value]:
+        inputs = [*(ops.list_get(h, steps - 1 - done) for h in histories), *captures]
+        spread = _spread(places, sums, [None] * len(inputs))
+        seeds = [*[None] * count, *spread[count:]]
+        found = driver.repeating().linearize(body, inputs)[1](
+            [None, *spread[:count]], seeds
+        )
+        return [or_zero(found[i], inputs[i]) for i in places]
+
+    def pullback(cotangents: Cotangents, totals: Cotangents) -> list[Value | None]:
+        seeds, ends = [*cotangents, *totals[1 + count :]], [*results, *captures]
+        sums = ops.for_loop(
+            steps, backward, [or_zero(seeds[i], ends[i]) for i in places]
+        )
+        merged = [
+            add_cotangents(totals[1 + i], total) if i < count else total
+            for i, total in zip(places, sums, strict=True)
+        ]
+        return [None, *_spread(places, merged, totals[1:])]
+
+    return results, pullback

@@ -1,0 +1,270 @@
+"""`Model` and `load`: the library's front door."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from converter.autodiff import gradient_program, vjp_program
+from converter.autodiff.cotangents import has_gradient
+from converter.errors import ConverterError
+from converter.formats.detect import ModelLike, open_source
+from converter.formats.source import Selection
+from converter.ir import Array, Origin, Program, TensorType, Type
+from converter.limits import Limits, using_limits
+from converter.passes.parameters import expose
+from converter.passes.pipelines import for_running, frozen_for_running
+from converter.runtime import Plan
+from converter.runtime.feeds import give, resolve_name, take, take_feeds
+
+Names = str | Sequence[str]
+
+
+def load(
+    model: ModelLike,
+    *,
+    inputs: Names | None = None,
+    outputs: Names | None = None,
+    signature: str | None = None,
+    tags: Names | None = None,
+    shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+    constants: Mapping[str, Any] | None = None,
+    limits: Limits | None = None,
+) -> Model:
+    """Import a model from a path, the bytes of a file, or an ONNX or TensorFlow proto.
+
+    `inputs` and `outputs` cut the graph at any tensors. `signature` and `tags` choose
+    within a SavedModel. `shapes` narrows the types of inputs, and `constants` fixes them.
+    """
+    inputs, outputs, tags = (
+        None if x is None else _listed(x) for x in (inputs, outputs, tags)
+    )
+    selection = Selection(
+        inputs, outputs, signature, tags, shapes or {}, constants or {}
+    )
+    with using_limits(limits):
+        source = open_source(model)
+        return Model(source.program(selection), source.path, limits)
+
+
+class Model:
+    """An imported model. Get one from `load`."""
+
+    def __init__(
+        self, program: Program, source: Path | None = None, limits: Limits | None = None
+    ) -> None:
+        self._program, self._source, self._limits = program, source, limits
+        self._updated: dict[str, Array] = {}
+        self._state = list(program.state.values())
+        self._plans: dict[Hashable, tuple[Plan, Program]] = {}
+        self._lock = threading.RLock()
+        self._is_verified = False
+
+    def __repr__(self) -> str:
+        return f"<Model {self.inputs} -> {self.outputs}>"
+
+    @property
+    def inputs(self) -> dict[str, Type]:
+        return self._program.input_types
+
+    @property
+    def outputs(self) -> dict[str, Type]:
+        return self._program.output_types
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        """The trainable weights, read-only. `with_parameters` gives them new values."""
+        leaves = self._verified().parameters
+        stored = {n: leaf.array for n, leaf in leaves.items() if leaf.array is not None}
+        return stored | self._updated
+
+    def run(self, feeds: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """The outputs for the given inputs, both by name."""
+        return self._run(feeds or {}, lambda plan, values: plan(*values))
+
+    def __call__(self, /, **feeds: Any) -> dict[str, Any]:
+        return self.run(feeds)
+
+    def reset(self) -> None:
+        """Restore the variables that runs have assigned to, and restart random ops."""
+        with self._lock:
+            self._state = list(self._program.state.values())
+            if any(node.primitive.is_random for node in self._program.graph.walk()):
+                self._plans = {}
+
+    def vjp(
+        self,
+        feeds: Mapping[str, Any],
+        cotangents: Mapping[str, Any],
+        wrt: Names | None = None,
+    ) -> dict[str, Array]:
+        """The gradient of the sum of each output times its cotangent.
+
+        `wrt` names inputs and parameters, and by default is all float inputs.
+        """
+        typed = self._float_inputs() if wrt is None else _listed(wrt)
+        sources = self._sources(typed)
+        seeds = {
+            resolve_name(n, self.outputs, "output"): x for n, x in cotangents.items()
+        }
+        key = tuple(seeds), tuple(sources)
+        plan, program = self._open_plan(key, lambda: vjp_program(self._program, *key))
+        values = take_feeds(feeds, self.inputs, program.defaults)
+        for name, seed in seeds.items():
+            loose = TensorType(self.outputs[name].dtype, None)
+            values.append(take(seed, loose, f"the cotangent of {name!r}"))
+        results = plan(*values, *self._state, *self._weights_for(program))
+        return {
+            name: give(result) for name, result in zip(typed, results, strict=False)
+        }
+
+    def gradient(self, of: Names | None = None, wrt: Names | None = None) -> Model:
+        """A model with the same inputs, whose outputs are named after `wrt`.
+
+        They are the gradients of the sum of all elements of `of`, which may be left
+        out if there is one output. `wrt` is as for `vjp`.
+        """
+        if of is None and len(self.outputs) > 1:
+            raise ConverterError(f"say which of {list(self.outputs)} to differentiate")
+        named = self.outputs if of is None else _listed(of)
+        outputs = [resolve_name(name, self.outputs, "output") for name in named]
+        sources = self._sources(self._float_inputs() if wrt is None else _listed(wrt))
+        with using_limits(self._limits):
+            program = gradient_program(program_of(self), outputs, sources)
+        return Model(program, self._source, self._limits)
+
+    def with_parameters(self, parameters: Mapping[str, Any]) -> Model:
+        """A model with new values for some parameters. It shares this one's plans."""
+        leaves = self._verified().parameters
+        model = Model(self._program, self._source, self._limits)
+        model._plans, model._lock, model._is_verified = self._plans, self._lock, True
+        model._state, model._updated = self._state, dict(self._updated)
+        for typed, value in parameters.items():
+            name = resolve_name(typed, leaves, "parameter")
+            array = take(value, leaves[name].type, f"parameter {name!r}").copy()
+            array.flags.writeable = False
+            model._updated[name] = array
+        return model
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        format: str | None = None,
+        *,
+        opset: int | None = None,
+        channels_first: Names = (),
+        channels_last: Names = (),
+    ) -> list[str]:
+        """Write the model, and return notes on what was chosen or renamed.
+
+        `format` is "gport", "onnx", "graph_def" or "saved_model", and by default follows
+        the suffix. `channels_first` names inputs and outputs whose last axis should
+        become the second; `channels_last` does the reverse.
+        """
+        from converter.formats.saving import save
+        from converter.passes.channels import move_channels
+
+        with using_limits(self._limits):
+            first, last = _listed(channels_first), _listed(channels_last)
+            program = move_channels(program_of(self), first, last)
+            return save(program, Path(path), format, opset, self._source)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from converter.formats.native.file import to_bytes
+
+        return _unpickle, (to_bytes(program_of(self)), self._state, self._limits)
+
+    def _run(
+        self, feeds: Mapping[str, Any], execute: Callable[[Plan, list[Any]], list[Any]]
+    ) -> dict[str, Any]:
+        program = self._program
+        values = take_feeds(feeds, self.inputs, program.defaults)
+        if self._updated:
+            plan, weights = (
+                self._open_plan("open", lambda: program)[0],
+                self._weights_for(program),
+            )
+        else:
+            plan, weights = self._frozen_plan(), []
+        with self._lock if program.state else nullcontext():
+            results = execute(plan, [*values, *self._state, *weights])
+            self._state = [_kept(value) for value in results[len(program.outputs) :]]
+        pairs = zip(program.outputs, results, strict=False)
+        return {name: give(result, program.text) for name, result in pairs}
+
+    def _verified(self) -> Program:
+        if not self._is_verified:
+            self._program.verify_weights()
+            self._is_verified = True
+        return self._program
+
+    def _frozen_plan(self) -> Plan:
+        with self._lock, using_limits(self._limits):
+            if "frozen" not in self._plans:
+                program = self._verified()
+                self._plans["frozen"] = Plan(frozen_for_running(program)), program
+            return self._plans["frozen"][0]
+
+    def _open_plan(
+        self, key: Hashable, make: Callable[[], Program]
+    ) -> tuple[Plan, Program]:
+        """A plan that takes the parameters as inputs, so that new values cost nothing."""
+        with self._lock, using_limits(self._limits):
+            if key not in self._plans:
+                self._verified()
+                program = make()
+                graph = expose(program.graph, list(program.parameters.values()))
+                self._plans[key] = Plan(for_running(graph)), program
+            return self._plans[key]
+
+    def _weights_for(self, program: Program) -> list[Any]:
+        leaves = program.parameters
+        return [self._updated.get(name, leaf.array) for name, leaf in leaves.items()]
+
+    def _float_inputs(self) -> list[str]:
+        return [name for name, of in self.inputs.items() if has_gradient(of)]
+
+    def _sources(self, wrt: Iterable[str]) -> list[str]:
+        names = dict.fromkeys([*self.inputs, *self._program.parameters])
+        return [resolve_name(name, names, "input or parameter") for name in wrt]
+
+
+def program_of(model: Model) -> Program:
+    """A model's IR, with its current parameters."""
+    program = model._verified()
+    return program.with_parameters(model._updated) if model._updated else program
+
+
+def timed_run(
+    model: Model, feeds: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[Origin, float]]:
+    """Like `Model.run`, with the seconds that each source node took."""
+    seconds: dict[Origin, float] = {}
+
+    def execute(plan: Plan, values: list[Any]) -> list[Any]:
+        results, taken = plan.timed(values)
+        seconds.update(taken)
+        return results
+
+    return model._run(feeds, execute), seconds
+
+
+def _listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _kept(value: Array) -> Array:
+    """A private copy of a variable's new value, which a feed or a result may share."""
+    kept = value.copy()
+    kept.flags.writeable = False
+    return kept
+
+
+def _unpickle(data: bytes, state: list[Array], limits: Limits | None) -> Model:
+    model = load(data, limits=limits)
+    model._state = [_kept(value) for value in state]
+    return model

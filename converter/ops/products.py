@@ -1,0 +1,97 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from converter import ops
+from converter.ir import (
+    Array,
+    Cotangent,
+    Operand,
+    Primitive,
+    TensorType,
+    Value,
+    require,
+)
+from converter.ir.dtypes import is_integer
+from converter.ir.types import broadcast_shapes, same_size
+from converter.ops.elementwise import alike, common_dtype
+
+_EXACT_IN_FLOAT64 = 2**53
+
+
+class Matmul(Primitive):
+    """Multiply the last two axes of two tensors. The other axes broadcast."""
+
+    allocates = is_holomorphic = True
+
+    def __call__(
+        self,
+        a: Operand,
+        b: Operand,
+        transpose_a: bool = False,
+        transpose_b: bool = False,
+    ) -> Value:
+        flags = {"transpose_a": transpose_a, "transpose_b": transpose_b}
+        return self.bind(*alike(a, b), **flags)[0]
+
+    def infer(
+        self, a: Value, b: Value, *, transpose_a: bool, transpose_b: bool
+    ) -> TensorType:
+        dtype = common_dtype(a, b)
+        if a.shape is None or b.shape is None:
+            return TensorType(dtype, None)
+        require(min(a.ndim, b.ndim) >= 2, f"{a.type} and {b.type} must be matrices")
+        rows, inner_a = a.shape[-2:][:: -1 if transpose_a else 1]
+        inner_b, columns = b.shape[-2:][:: -1 if transpose_b else 1]
+        same_size(inner_a, inner_b)
+        batch = broadcast_shapes(a.shape[:-2], b.shape[:-2]) or ()
+        return TensorType(dtype, [*batch, rows, columns])
+
+    def compute(
+        self, a: Array, b: Array, *, transpose_a: bool, transpose_b: bool
+    ) -> Any:
+        require(min(a.ndim, b.ndim) >= 2, "both operands must be matrices")
+        a, b = a.mT if transpose_a else a, b.mT if transpose_b else b
+        if is_integer(a.dtype) and _largest_sum(a, b) < _EXACT_IN_FLOAT64:
+            # BLAS has no integer kernels, and NumPy's own are fifty times slower.
+            return _product(a.astype(np.float64), b.astype(np.float64)).astype(np.int64)
+        return _product(a, b)
+
+    def vjp(
+        self, grad: Value, _: Value, a: Value, b: Value, **flags: bool
+    ) -> list[Cotangent]:
+        flip_a, flip_b = flags["transpose_a"], flags["transpose_b"]
+        to_a = (
+            matmul(b, grad, flip_b, True)
+            if flip_a
+            else matmul(grad, b, False, not flip_b)
+        )
+        to_a = ops.sum_to_shape(to_a, ops.shape(a))
+        if b.rank == 2 and not flip_a:  # One product sums over the batch too.
+            a, grad = _as_matrix(a), _as_matrix(grad)
+        to_b = matmul(grad, a, True, flip_a) if flip_b else matmul(a, grad, not flip_a)
+        return [to_a, ops.sum_to_shape(to_b, ops.shape(b))]
+
+
+def _largest_sum(a: Array, b: Array) -> int:
+    peaks = (max(int(x.max(initial=0)), -int(x.min(initial=0))) for x in (a, b))
+    return int(math.prod(peaks) * a.shape[-1])
+
+
+def _product(a: Array, b: Array) -> Array:
+    if a.ndim > 2 and b.ndim == 2:
+        rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
+        return np.matmul(rows, b).reshape(*a.shape[:-1], b.shape[-1])  # type: ignore[no-any-return]
+    return np.matmul(a, b)  # type: ignore[no-any-return]
+
+
+def _as_matrix(x: Value) -> Value:
+    return ops.reshape(x, [ops.reduce_prod(ops.shape(x)[:-1]), ops.dim(x, -1)])
+
+
+matmul: Matmul = Matmul("matmul")

@@ -1,0 +1,219 @@
+"""Reductions and running sums."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from converter import ops
+from converter.ir import (
+    Array,
+    Cotangent,
+    Primitive,
+    TensorType,
+    Type,
+    Value,
+    contents_of,
+    sizes_of,
+)
+from converter.ir.dtypes import INT64, highest, is_integer, lowest
+from converter.ops.axes import Axes, normal_axes, normal_axis
+from converter.ops.shapes import Sizes, as_sizes, shape_from
+
+
+class Reduction(Primitive):
+    """Reduce some axes, or all if `axes` is None.
+
+    `slope` gives the result's derivative by each element from x, the result and the
+    axes. It sees the result with the reduced axes kept.
+    """
+
+    allocates = True
+
+    def __init__(
+        self,
+        name: str,
+        reduce: Callable[..., Any],
+        slope: Callable[[Value, Value, Axes | None], Value | int] | None = None,
+    ) -> None:
+        super().__init__(name)
+        self._reduce, self._slope = reduce, slope
+        self.is_differentiable = slope is not None
+
+    def __call__(
+        self, x: Value, axes: int | Iterable[int] | None = None, keepdims: bool = False
+    ) -> Value:
+        if axes is None and x.rank is not None:
+            axes = range(x.rank)
+        listed = None if axes is None else tuple(sorted(normal_axes(axes, x.rank)))
+        return x if listed == () else self.bind(x, axes=listed, keepdims=keepdims)[0]
+
+    def infer(self, x: Value, *, axes: Axes | None, keepdims: bool) -> TensorType:
+        if x.shape is None:
+            return TensorType(x.dtype, () if axes is None and not keepdims else None)
+        gone = range(x.ndim) if axes is None else normal_axes(axes, x.rank)
+        kept = [(i, s) for i, s in enumerate(x.shape) if keepdims or i not in gone]
+        return TensorType(x.dtype, [1 if i in gone else size for i, size in kept])
+
+    def compute(self, x: Array, *, axes: Axes | None, keepdims: bool) -> Any:
+        return self._reduce(x, axis=axes, keepdims=keepdims)
+
+    def vjp(
+        self, grad: Value, out: Value, x: Value, *, axes: Axes | None, keepdims: bool
+    ) -> list[Cotangent]:
+        assert self._slope is not None
+        if axes is not None and not keepdims:
+            grad, out = ops.expand_dims(grad, axes), ops.expand_dims(out, axes)
+        slope = self._slope(x, out, axes)
+        scaled = grad * (ops.conj(slope) if isinstance(slope, Value) else slope)
+        return [ops.broadcast_to(scaled, ops.shape(x))]
+
+    def contents(self, x: Value, *, axes: Axes | None, keepdims: bool) -> Any:
+        contents = contents_of(x) if self in (reduce_sum, reduce_prod) else None
+        if contents is None:
+            return None
+        return self._reduce(contents, axis=axes, keepdims=keepdims)
+
+
+def _sum(x: Array, **options: Any) -> Any:
+    return np.add.reduce(x, dtype=x.dtype, **options)
+
+
+def _product(x: Array, **options: Any) -> Any:
+    return np.multiply.reduce(x, dtype=x.dtype, **options)
+
+
+def _mean(x: Array, axis: Axes | None, keepdims: bool) -> Any:
+    count = x.size if axis is None else math.prod(x.shape[i] for i in axis)
+    if not is_integer(x.dtype):
+        return _sum(x, axis=axis, keepdims=keepdims) / count
+    total = np.sum(x, axis, keepdims=keepdims)
+    return (total - np.fmod(total, count)) // count
+
+
+def _max(x: Array, **options: Any) -> Any:
+    return np.maximum.reduce(x, initial=lowest(x.dtype), **options)
+
+
+def _min(x: Array, **options: Any) -> Any:
+    return np.minimum.reduce(x, initial=highest(x.dtype), **options)
+
+
+def reduced_count(x: Value, axes: Axes | None) -> Value:
+    """How many elements go into each result, in x's dtype."""
+    sizes = ops.shape(x) if axes is None else ops.gather(ops.shape(x), list(axes))
+    return ops.cast(reduce_prod(sizes), x.dtype)
+
+
+def _share_of_ties(x: Value, out: Value, axes: Axes | None) -> Value:
+    is_extreme = ops.cast(ops.equal(x, out), x.dtype)
+    return is_extreme / reduce_sum(is_extreme, axes, True)
+
+
+def _product_of_others(x: Value, _: Value, axes: Axes | None) -> Value:
+    is_zero = ops.equal(x, 0)
+    safe, counted = ops.where(is_zero, 1, x), ops.cast(is_zero, INT64)
+    other_zeros = reduce_sum(counted, axes, True) - counted
+    # Where one other element is zero, it is a factor, which second derivatives need.
+    zero = reduce_sum(ops.where(is_zero, x, 0), axes, True) - ops.where(is_zero, x, 0)
+    factor = ops.where(other_zeros < 1, 1, ops.where(other_zeros < 2, zero, 0))
+    return reduce_prod(safe, axes, True) / safe * factor
+
+
+reduce_sum: Reduction = Reduction("reduce_sum", _sum, lambda *_: 1)
+reduce_prod: Reduction = Reduction("reduce_prod", _product, _product_of_others)
+reduce_mean: Reduction = Reduction(
+    "reduce_mean", _mean, lambda x, _, axes: 1 / reduced_count(x, axes)
+)
+reduce_max: Reduction = Reduction("reduce_max", _max, _share_of_ties)
+reduce_min: Reduction = Reduction("reduce_min", _min, _share_of_ties)
+reduce_all: Reduction = Reduction("reduce_all", np.all)
+reduce_any: Reduction = Reduction("reduce_any", np.any)
+
+
+class SumToShape(Primitive):
+    """Undo a broadcast: sum the axes that the given shape lacks or has as 1."""
+
+    def __call__(self, x: Value, sizes: Sizes) -> Value:
+        return self.bind(x, as_sizes(sizes))[0]
+
+    def infer(self, x: Value, sizes: Value) -> TensorType:
+        return TensorType(x.dtype, shape_from(sizes))
+
+    def compute(self, x: Array, sizes: Array) -> Any:
+        target = sizes.tolist()
+        padded = [1] * (x.ndim - len(target)) + target
+        axes = tuple(i for i, size in enumerate(padded) if size != x.shape[i])
+        return (_sum(x, axis=axes) if axes else x).reshape(target)
+
+    def vjp(self, grad: Value, _: Value, x: Value, sizes: Value) -> list[Cotangent]:
+        return [ops.broadcast_to(grad, ops.shape(x))]
+
+    def simplify(self, x: Value, sizes: Value) -> Value | None:
+        target = sizes_of(sizes)
+        if target == ():
+            return reduce_sum(x)
+        if target is None or x.shape is None or len(target) > x.ndim:
+            return None
+        extra = x.ndim - len(target)
+        pairs = enumerate(zip(x.shape[extra:], target, strict=True), extra)
+        differing = {axis: size for axis, (have, size) in pairs if have != size}
+        if not all(isinstance(size, int) for size in differing.values()):
+            return None
+        ones = [axis for axis, size in differing.items() if size == 1]
+        summed = reduce_sum(x, [*range(extra), *ones])
+        return ops.expand_dims(summed, [axis - extra for axis in ones])
+
+
+class Cumsum(Primitive):
+    """Running sums. If `exclusive`, each leaves out its own element."""
+
+    def __call__(
+        self, x: Value, axis: int, exclusive: bool = False, reverse: bool = False
+    ) -> Value:
+        axis = normal_axis(axis, x.rank)
+        return self.bind(x, axis=axis, exclusive=exclusive, reverse=reverse)[0]
+
+    def infer(self, x: Value, **_: Any) -> Type:
+        return x.type
+
+    def compute(self, x: Array, *, axis: int, exclusive: bool, reverse: bool) -> Array:
+        order = slice(None, None, -1 if reverse else 1)
+        x = np.moveaxis(x, axis, 0)[order]
+        sums = np.cumulative_sum(x, axis=0, dtype=x.dtype, include_initial=exclusive)
+        return np.moveaxis(sums[: len(x)][order], 0, axis)
+
+    def vjp(
+        self, grad: Value, *_: Value, axis: int, exclusive: bool, reverse: bool
+    ) -> list[Cotangent]:
+        return [cumsum(grad, axis, exclusive, not reverse)]
+
+
+class ArgExtreme(Primitive):
+    """The int64 index of the first extreme along an axis, which is removed."""
+
+    is_differentiable = False
+
+    def __init__(self, name: str, find: Callable[..., Any]) -> None:
+        super().__init__(name)
+        self._find = find
+
+    def __call__(self, x: Value, axis: int) -> Value:
+        return self.bind(x, axis=normal_axis(axis, x.rank))[0]
+
+    def infer(self, x: Value, *, axis: int) -> TensorType:
+        return TensorType(
+            INT64, reduce_max.infer(x, axes=(axis,), keepdims=False).shape
+        )
+
+    def compute(self, x: Array, *, axis: int) -> Any:
+        return self._find(x, axis)
+
+
+sum_to_shape: SumToShape = SumToShape("sum_to_shape")
+cumsum: Cumsum = Cumsum("cumsum")
+argmax: ArgExtreme = ArgExtreme("argmax", np.argmax)
+argmin: ArgExtreme = ArgExtreme("argmin", np.argmin)

@@ -1,0 +1,35 @@
+"""The passes that prepare a graph for each use, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from converter.ir import Graph, Program
+from converter.passes.parameters import freeze
+from converter.passes.prune import prune
+
+Pass = Callable[[Graph], Graph]
+
+_TIDYING: list[Pass] = [prune]
+"""Good for any use. Each returns its graph at once if it has nothing to do."""
+
+_FUSING: list[Pass] = []
+"""These may bring in primitives that only the runtime knows."""
+
+
+def for_running(graph: Graph) -> Graph:
+    for apply in (*_TIDYING, *_FUSING):
+        graph = apply(graph)
+    return graph
+
+
+def frozen_for_running(program: Program) -> Graph:
+    # Room to unpack 4-bit weights into float32 once, and not in each run.
+    return for_running(freeze(program.graph, program.parameters, growth=8))
+
+
+def frozen_for_export(program: Program) -> Graph:
+    graph = freeze(program.graph, program.parameters, growth=1)
+    for apply in _TIDYING:
+        graph = apply(graph)
+    return graph

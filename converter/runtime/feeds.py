@@ -1,0 +1,126 @@
+"""The boundary between users' values and the runtime's."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from converter.errors import ConverterError, nearest
+from converter.ir import Array, DType, ListType, MapType, OptionalType, Symbolic, Type
+from converter.ir.dtypes import STRING, dtype_name, is_complex, is_float, is_inexact
+from converter.kernels.persistent_list import PersistentList
+
+
+def resolve_name(name: str, names: Collection[str], what: str) -> str:
+    """Find a name, given with or without TensorFlow's `:0`."""
+    for spelling in name, f"{name}:0", str(name).removesuffix(":0"):
+        if spelling in names:
+            return spelling
+    raise ConverterError(f"the model has no {what} {name!r}. {nearest(name, names)}")
+
+
+def take_feeds(
+    feeds: Mapping[str, Any], types: Mapping[str, Type], defaults: Mapping[str, Any]
+) -> list[Any]:
+    """One checked value for each input, in order."""
+    if not isinstance(feeds, Mapping):
+        raise ConverterError(f"feeds must be a dict with the keys {list(types)}")
+    given = {resolve_name(name, types, "input"): value for name, value in feeds.items()}
+    if len(given) < len(feeds):
+        raise ConverterError(f"the feeds {list(feeds)} give one input twice")
+    optional = {name: None for name, t in types.items() if isinstance(t, OptionalType)}
+    values = {**optional, **defaults, **given}
+    if missing := [f"{n!r} ({t})" for n, t in types.items() if n not in values]:
+        raise ConverterError(f"no value is fed for the input {', '.join(missing)}")
+    sizes: dict[str, int] = {}
+    return [take(values[n], t, f"input {n!r}", sizes) for n, t in types.items()]
+
+
+def take(value: Any, of: Type, what: str, sizes: dict[str, int] | None = None) -> Any:
+    """A user's value as the runtime holds it. `sizes` collects those of named symbols."""
+    try:
+        return _take(value, of, {} if sizes is None else sizes)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ConverterError(f"{what} must be {of}, but {error}") from error
+
+
+def _take(value: Any, of: Type, sizes: dict[str, int]) -> Any:
+    if isinstance(of, OptionalType):
+        return None if value is None else _take(value, of.element, sizes)
+    if isinstance(of, ListType):
+        return PersistentList(_take(item, of.element, {}) for item in value)
+    if isinstance(of, MapType):
+        keys = _convert(list(dict(value)), of.key).tolist()
+        return dict(zip(keys, _convert(list(value.values()), of.dtype), strict=True))
+    array = _convert(value, of.dtype).view()
+    array.flags.writeable = False
+    if of.shape is not None:
+        found = f"has shape {list(array.shape)}"
+        if array.ndim != len(of.shape):
+            raise ValueError(found)
+        for actual, size in zip(array.shape, of.shape, strict=True):
+            if isinstance(size, int) and size != actual:
+                raise ValueError(found)
+            name = size.name if isinstance(size, Symbolic) else None
+            if name and sizes.setdefault(name, actual) != actual:
+                raise ValueError(
+                    f"{found}, while {name!r} is {sizes[name]} elsewhere. If the two "
+                    "sizes may differ, give them other names with --shape"
+                )
+    return array
+
+
+def _convert(value: Any, dtype: DType) -> Array:
+    if dtype == STRING:
+        return np.asarray(
+            np.frompyfunc(_as_bytes, 1, 1)(np.asarray(value, STRING)), STRING
+        )
+    array = np.asarray(value)
+    if array.dtype == dtype:
+        return array
+    loses_kind = (is_float(array.dtype) and not is_inexact(dtype)) or (
+        is_complex(array.dtype) and not is_complex(dtype)
+    )
+    if array.size and (loses_kind or array.dtype.kind in "OSUMm"):
+        raise TypeError(
+            f"is {'text' if array.dtype.kind in 'SU' else array.dtype.name}"
+        )
+    with np.errstate(all="ignore"):
+        converted = array.astype(dtype)
+        if is_inexact(dtype):
+            kept = np.isfinite(converted) | ~np.isfinite(array)
+        else:
+            kept = converted.astype(object) == array.astype(object)
+    if not np.all(kept):
+        lost = array[~np.asarray(kept)].flat[0]
+        raise OverflowError(f"holds {lost}, which {dtype_name(dtype)} cannot")
+    return converted
+
+
+def _as_bytes(item: object) -> bytes:
+    if isinstance(item, str | bytes):
+        return item.encode() if isinstance(item, str) else bytes(item)
+    raise TypeError(f"holds a {type(item).__name__}")
+
+
+def give(value: Any, text: bool = False) -> Any:
+    """A runtime value as users get it, sharing no memory with a feed or the model."""
+    if isinstance(value, PersistentList):
+        return [give(item, text) for item in list(value.items())]
+    if isinstance(value, dict):
+        return {_plain(k, text): _plain(item, text) for k, item in value.items()}
+    if not isinstance(value, np.ndarray):
+        return value
+    if value.dtype == STRING:
+        return np.asarray(np.frompyfunc(_plain, 2, 1)(value, text), STRING)
+    return np.require(value, requirements="CW")
+
+
+def _plain(item: Any, text: bool) -> Any:
+    if isinstance(item, np.generic | np.ndarray):
+        item = item.item()
+    if text and isinstance(item, bytes):
+        return item.decode(errors="surrogateescape")
+    return item

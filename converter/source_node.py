@@ -1,0 +1,171 @@
+"""Typed views of a NodeDef and a NodeProto, which know defaults and what was read."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from converter.errors import ConverterError
+from converter.ir import Array, DType, Value, constant
+
+_T = TypeVar("_T")
+_Ints = tuple[int, ...]
+
+
+@dataclass(kw_only=True)
+class SourceNode:
+    """A node with its attributes decoded, and its inputs mapped already.
+
+    Attributes are ints, floats, bools, bytes, dtypes, arrays, or tuples of those. An
+    accessor's `default` serves where neither the node nor its op's schema has a value.
+    """
+
+    name: str
+    op: str
+    inputs: list[Value | None]
+    """What `build` will be given. A mapper may rearrange it."""
+    attributes: Mapping[str, Any]
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    implied: Collection[str] = ()
+    """Attributes that only repeat the dtypes or the number of the inputs."""
+    output_count: builtins.int = 1
+    output_dtypes: Sequence[DType | None] = ()
+    """Those that the file declares and that results must have."""
+    proto: Any = None
+    _read: set[str] = field(default_factory=set, init=False)
+
+    def has(self, name: str) -> builtins.bool:
+        """Whether the node itself sets an attribute."""
+        return name in self.attributes
+
+    def get(self, name: str, default: Any = None) -> Any:
+        """An attribute of any type, or None."""
+        self._read.add(name)
+        if name in self.attributes:
+            return self.attributes[name]
+        return self.defaults.get(name, default)
+
+    def _required(self, name: str, default: Any) -> Any:
+        if (found := self.get(name, default)) is None:
+            raise ConverterError(f"it lacks the attribute {name!r}")
+        return found
+
+    def int(self, name: str, default: builtins.int | None = None) -> builtins.int:
+        return int(self._required(name, default))
+
+    def float(self, name: str, default: builtins.float | None = None) -> builtins.float:
+        return float(self._required(name, default))
+
+    def bool(self, name: str, default: builtins.bool | None = None) -> builtins.bool:
+        return bool(self._required(name, default))
+
+    def bytes(self, name: str, default: builtins.bytes | None = None) -> builtins.bytes:
+        return memoryview(self._required(name, default)).tobytes()
+
+    def string(self, name: str, default: str | None = None) -> str:
+        return _text(self._required(name, default))
+
+    def ints(self, name: str, default: Sequence[builtins.int] | None = None) -> _Ints:
+        return tuple(map(int, self._required(name, default)))
+
+    def floats(
+        self, name: str, default: Sequence[builtins.float] | None = None
+    ) -> tuple[builtins.float, ...]:
+        return tuple(map(float, self._required(name, default)))
+
+    def strings(
+        self, name: str, default: Sequence[str] | None = None
+    ) -> tuple[str, ...]:
+        return tuple(map(_text, self._required(name, default)))
+
+    def tensor(self, name: str, default: Array | None = None) -> Array:
+        return np.asarray(self._required(name, default))
+
+    def dtype(self, name: str, default: DTypeLike | None = None) -> DType:
+        dtype: DType = np.dtype(self._required(name, default))
+        return dtype
+
+    def choice(
+        self, name: str, options: Mapping[str, _T], default: str | None = None
+    ) -> _T:
+        """What `options` gives for a string attribute. Any other string is refused."""
+        found = self.string(name, default)
+        if found not in options:
+            raise ConverterError(f"{name}={found!r} is not one of {list(options)}")
+        return options[found]
+
+    def ignore(self, *names: str) -> None:
+        """Mark attributes as having no bearing on the result."""
+        self._read.update(names)
+
+    def take_input(self, position: builtins.int) -> Value:
+        """Remove an input, so as to keep it in a field."""
+        value = self.inputs.pop(position)
+        if value is None:
+            raise ConverterError(f"it lacks input {position}")
+        return value
+
+    def attribute_as_input(
+        self, name: str, position: builtins.int, dtype: DTypeLike = np.int64
+    ) -> None:
+        """Put an attribute, if there is one, where other versions of the op have an input."""
+        if (found := self.get(name)) is not None:
+            self.inputs += [None] * (position - len(self.inputs))
+            self.inputs.insert(position, constant(found, dtype))
+
+    def refuse_unread(self) -> None:
+        """The cheapest guard against silently wrong numbers."""
+        for name in self.attributes:
+            if name in self._read or name in self.implied or name.startswith("_"):
+                continue
+            value = self.attributes[name]
+            if name not in self.defaults or not np.array_equal(
+                np.asarray(value, object), np.asarray(self.defaults[name], object)
+            ):
+                raise ConverterError(
+                    f"its attribute {name!r} = {value!r} is not supported"
+                )
+
+
+@dataclass(kw_only=True)
+class TensorFlowNode(SourceNode):
+    def shape(self, name: str) -> tuple[builtins.int | None, ...] | None:
+        """A shape attribute. None stands for an unknown size or rank."""
+        found = self.get(name)
+        return None if found is None else tuple(found)
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    """A graph attribute. Calling `emit` on values emits its nodes."""
+
+    emit: Callable[..., list[Value]]
+    input_ranks: Sequence[int | None]
+    """What the file declares."""
+
+
+@dataclass(kw_only=True)
+class OnnxNode(SourceNode):
+    opset: builtins.int
+    """The version of the node's domain that the model imports."""
+
+    def graph(self, name: str) -> Subgraph:
+        found: Subgraph = self._required(name, None)
+        return found
+
+    def dtype(self, name: str, default: DTypeLike | None = None) -> DType:
+        from onnx.helper import tensor_dtype_to_np_dtype
+
+        # 0 is UNDEFINED, which some schemas use for "not given".
+        if not self.get(name) and default is not None:
+            return np.dtype(default)
+        return np.dtype(tensor_dtype_to_np_dtype(self.int(name)))
+
+
+def _text(value: str | bytes) -> str:
+    return value if isinstance(value, str) else value.decode()

@@ -1,0 +1,269 @@
+"""What every row of a family table is held to."""
+
+import contextlib
+import warnings
+
+import numpy as np
+import pytest
+
+import converter
+from converter.ir import Builder, TensorType, constant, inline, verify
+from converter.ir.dtypes import FLOAT64, is_float, is_inexact
+from converter.model import program_of
+from converter.runtime import Plan
+from tests.families.cases import run_onnx_runtime, run_tensorflow
+
+_TOLERANCES = {1: 0.13, 2: 1e-2, 4: 1e-5, 8: 1e-9}
+
+
+def table(cases):
+    """A test of each case by each route. Pick some with `-k "Mod and gradient"`."""
+    rows = [
+        pytest.param(case, name, id=f"{case.label}-{i}-{name}")
+        for i, case in enumerate(cases)
+        for name in (["failure"] if case.fails else ROUTES)
+        if name not in case.skip.split()
+    ]
+
+    @pytest.mark.parametrize(("case", "route"), rows)
+    def test(case, route, tmp_path):
+        must_refuse = route in case.refused.split()
+        with (
+            pytest.raises(converter.ConverterError)
+            if must_refuse
+            else contextlib.nullcontext()
+        ):
+            {**ROUTES, "failure": failure}[route](case, tmp_path)
+
+    return test
+
+
+def load(case):
+    source, outputs = case.source()
+    return converter.load(source, inputs=list(case.feeds), outputs=outputs)
+
+
+def reshaped(case, shape):
+    """The model with its input types loosened, which `shapes=` would not do."""
+    source, outputs = case.source()
+    if case.format == "onnx":
+        import onnx
+
+        proto = onnx.ModelProto.FromString(source)
+        declared = [entry.type.tensor_type for entry in proto.graph.input]
+        for tensor in declared:
+            for size in tensor.shape.dim:
+                size.Clear()
+            if shape == "rank":
+                tensor.ClearField("shape")
+    else:
+        proto = type(case.built[0]).FromString(source)
+        for node in proto.node:
+            if node.name in case.feeds:
+                declared = node.attr["shape"].shape
+                for size in declared.dim:
+                    size.size = -1
+                if shape == "rank":
+                    declared.Clear()
+                    declared.unknown_rank = True
+    return converter.load(
+        proto.SerializeToString(), inputs=list(case.feeds), outputs=outputs
+    )
+
+
+def assert_same(case, results, expected, precision=8):
+    if case.compare:
+        return case.compare(results, expected)
+    for got, want in zip(results, expected, strict=True):
+        assert_close(got, want, case.rtol, case.atol, precision)
+    return None
+
+
+def assert_close(got, want, rtol=None, atol=None, precision=8):
+    if not isinstance(want, np.ndarray):
+        np.testing.assert_equal(got, want)
+        return
+    assert (got.dtype, got.shape) == (want.dtype, want.shape)
+    if want.dtype == object:
+        texts = [
+            [x.encode() if isinstance(x, str) else x for x in a.flat]
+            for a in (got, want)
+        ]
+        assert texts[0] == texts[1]
+    elif is_inexact(want.dtype):
+        default = _TOLERANCES[min(want.real.dtype.itemsize, precision)]
+        wide = complex if want.dtype.kind == "c" else float
+        rtol, atol = (max(given or 0, default) for given in (rtol, atol))
+        np.testing.assert_allclose(got.astype(wide), want.astype(wide), rtol, atol)
+    elif atol and atol >= 1:
+        assert np.abs(got.astype(int) - want.astype(int)).max(initial=0) <= atol
+    else:
+        np.testing.assert_array_equal(got, want)
+
+
+def assert_runs(case, model):
+    verify(program_of(model).graph)
+    results = model.run(case.feeds)
+    for name, value in results.items():
+        declared = model.outputs[name]
+        if isinstance(declared, TensorType):
+            assert declared.dtype == value.dtype
+            sizes = zip(
+                declared.shape or (), value.shape, strict=declared.shape is not None
+            )
+            assert all(a == b or not isinstance(a, int) for a, b in sizes), declared
+    assert_same(case, list(results.values()), case.expected)
+
+
+def run(case, tmp_path):
+    model = load(case)
+    assert_runs(case, model)
+    model.save(tmp_path / "model.gport")
+    assert_runs(case, converter.load(tmp_path / "model.gport"))
+
+
+def unknown_sizes(case, tmp_path):
+    """Unknown sizes must work. An unknown rank may be refused, but never be wrong."""
+    assert_runs(case, reshaped(case, "sizes"))
+    try:
+        model = reshaped(case, "rank")
+    except converter.ConverterError:
+        return
+    assert_runs(case, model)
+
+
+def failure(case, tmp_path):
+    if case.expect is None:
+        with pytest.raises(Exception, match=r"\w"):
+            case.run_source()
+    with pytest.raises(converter.ConverterError):
+        load(case).run(case.feeds)
+
+
+def variants(case):
+    """The model with known sizes, and with unknown ones if it takes those."""
+    yield load(case)
+    if "unknown_sizes" not in case.refused + case.skip:
+        yield reshaped(case, "sizes")
+
+
+def to_onnx(case, tmp_path):
+    from onnx import checker
+
+    path = tmp_path / "model.onnx"
+    for model in variants(case):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            model.save(path)
+        if all(of.shape is not None for of in model.outputs.values()):
+            checker.check_model(path, full_check=True)
+        results = run_onnx_runtime(str(path), list(model.outputs), case.feeds)
+        is_narrowed = any("float32" in str(warning.message) for warning in caught)
+        assert_same(case, results, case.expected, 4 if is_narrowed else 8)
+
+
+def to_tensorflow(case, tmp_path):
+    path = tmp_path / "model.pb"
+    for model in variants(case):
+        model.save(path)
+        results = run_tensorflow(path.read_bytes(), list(model.outputs), case.feeds)
+        assert_same(case, results, case.expected)
+
+
+def gradient(case, tmp_path):
+    """Against TensorFlow's gradient where there is one, and finite differences."""
+    wrt = [name for name, x in case.feeds.items() if is_inexact(x.dtype)]
+    random = np.random.default_rng(0)
+    cotangents = {
+        f"y{i}": _direction(random, y).astype(y.dtype)
+        for i, y in enumerate(case.expected)
+        if isinstance(y, np.ndarray) and is_inexact(y.dtype)
+    }
+    tensors = [*case.feeds.values(), *case.expected]
+    if not (wrt and cotangents) or not all(map(_suits_gradients, tensors)):
+        assert "gradient" not in case.refused
+        return
+    expected = case.source_gradients(cotangents, wrt) or {}
+    for model in variants(case):
+        found = model.vjp(case.feeds, cotangents, wrt=wrt)
+        for name in wrt:
+            assert found[name].shape == case.feeds[name].shape
+            if name in expected and np.isfinite(expected[name]).all():
+                rtol, atol = (max(10 * (x or 0), 1e-4) for x in (case.rtol, case.atol))
+                assert_close(found[name], np.asarray(expected[name]), rtol, atol)
+    if "differences" not in case.skip:
+        _check_differences(case, model, cotangents, found, random)
+
+
+def _suits_gradients(x):
+    if not isinstance(x, np.ndarray) or not is_inexact(x.dtype):
+        return True
+    return x.dtype.itemsize >= 4 and np.isfinite(x).all()
+
+
+def _direction(random, like):
+    real, imaginary = random.standard_normal((2, *like.shape))
+    return np.asarray(real + 1j * imaginary if like.dtype.kind == "c" else real)
+
+
+def _check_differences(case, model, cotangents, gradients, random, step=1e-6):
+    plan = Plan(_in_double_precision(program_of(model).graph))
+
+    def loss(name, shift):
+        feeds = {k: x.astype(_wide(x.dtype)) for k, x in case.feeds.items()}
+        feeds[name] = np.asarray(feeds[name] + shift)
+        results = dict(zip(model.outputs, plan(*feeds.values()), strict=True))
+        if any(results[k].shape != seed.shape for k, seed in cotangents.items()):
+            return np.nan
+        return sum(np.vdot(seed, results[k]).real for k, seed in cotangents.items())
+
+    for name, found in gradients.items():
+        direction = _direction(random, found)
+        behind, here, ahead = (loss(name, k * step * direction) for k in (-1, 0, 1))
+        slopes = (here - behind) / step, (ahead - here) / step
+        if np.isclose(*slopes, rtol=1e-3, atol=1e-4):  # Otherwise this is a kink.
+            scale = np.abs(found * direction).sum()
+            slope = np.vdot(found, direction).real
+            assert slope == pytest.approx(np.mean(slopes), abs=1e-3 * scale + 1e-4), (
+                name
+            )
+
+
+def _wide(dtype):
+    return (
+        FLOAT64
+        if is_float(dtype)
+        else np.dtype(complex)
+        if dtype.kind == "c"
+        else dtype
+    )
+
+
+def _in_double_precision(graph):
+    def widen(node, operands):
+        operands = [
+            x if x.array is None else constant(x.array.astype(_wide(x.dtype)))
+            for x in operands
+        ]
+        attributes = {
+            name: _wide(item) if isinstance(item, np.dtype) else item
+            for name, item in node.attributes.items()
+        }
+        return node.primitive.rebuild(operands, attributes, copy)
+
+    def copy(region, operands):
+        results = inline(region, operands, widen)
+        return [
+            x if x.array is None else constant(x.array, _wide(x.dtype)) for x in results
+        ]
+
+    with Builder() as builder:
+        inputs = [
+            builder.input(TensorType(_wide(x.dtype), x.shape)) for x in graph.inputs
+        ]
+        return builder.finish(copy(graph, inputs))
+
+
+ROUTES = {
+    route.__name__: route
+    for route in (run, unknown_sizes, gradient, to_onnx, to_tensorflow)
+}
