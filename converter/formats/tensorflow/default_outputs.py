@@ -23,7 +23,7 @@ _PLUMBING = re.compile(
     r"|TensorArray(V2|V3|Write.*|Scatter.*|Split.*)?"
 )
 _HOUSEKEEPING_SCOPE = re.compile(
-    r"(^|/)(gradients|report_uninitialized_(variables|resources))(_\d+)?/|/pred_id$"
+    r"(^|/)(gradients|assert_\w+|report_uninitialized_(variables|resources))(_\d+)?/|/pred_id$"
 )
 _SPARE_OUTPUT = re.compile(r"reserve_space_\d|value_index")
 _VARIABLES = frozenset({"Variable", "VariableV2", "VarHandleOp"})

@@ -15,6 +15,7 @@ from converter.formats.tensorflow.meta_graph import (
     MetaGraph,
     Signature,
 )
+from converter.formats.tensorflow.tensors import is_handle
 
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2"})
 
@@ -85,10 +86,17 @@ def resolve(meta: MetaGraph, selection: Selection) -> Endpoints:
             inputs[key] = edge
             cut.add(edge)
 
-    placeholders = {node.name for node in nodes if node.op in PLACEHOLDERS}
+    placeholders = {
+        node.name
+        for node in nodes
+        if node.op in PLACEHOLDERS and not is_handle(node.attribute("dtype").type)
+    }
     for proto in graph.protos if placeholders else ():
         if proto.name in placeholders and Edge(proto.name) not in cut:
             inputs[proto.name] = Edge(proto.name)
+
+    if placeholders:
+        nodes = graph.prune(outputs.values(), {*cut, *inputs.values(), *meta.assets})
 
     shaped = _find(graph, selection.shapes, {**keys.inputs, **inputs})
     for name, edge in shaped.items():
@@ -103,7 +111,7 @@ def resolve(meta: MetaGraph, selection: Selection) -> Endpoints:
         outputs,
         {edge: selection.constants[name] for name, edge in fixed.items()},
         {edge: selection.shapes[name] for name, edge in shaped.items()},
-        [node for node in nodes if node.name not in placeholders],
+        nodes,
     )
 
 

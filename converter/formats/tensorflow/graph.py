@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from converter.errors import ConverterError
+from converter.errors import ConverterError, NodeError
 from converter.formats.tensorflow.op_table import Argument, OpSignature, op_signature
 from converter.formats.tensorflow.protos import Proto
 
@@ -61,7 +61,16 @@ class Node:
             return self.proto.attr[name]
         if self.signature and name in self.signature.defaults:
             return self.signature.defaults[name]
-        raise ConverterError(f"{self} lacks the attribute {name!r}")
+        raise NodeError(f"{self} lacks the attribute {name!r}")
+
+    def check_input_count(self, count: int) -> None:
+        if self.signature is None:
+            return
+        wanted = len(self.signature.inputs)
+        if self.signature.is_variadic:
+            wanted = sum(arg.count(self.attribute) for arg in self.signature.inputs)
+        if count != wanted:
+            raise NodeError(f"{self} has {count} inputs, but its op takes {wanted}.")
 
     def output_count(self) -> int:
         outputs = self.signature.outputs if self.signature else ()

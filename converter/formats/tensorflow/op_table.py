@@ -14,6 +14,7 @@ from pathlib import Path
 
 from converter.formats.tensorflow import protos
 from converter.formats.tensorflow.protos import Proto
+from converter.limits import check_nodes
 
 TABLE_FILE = Path(__file__).with_name("op_table.pb.gz")
 
@@ -37,10 +38,20 @@ class Argument:
         attributes = arg.type_attr, arg.number_attr, arg.type_list_attr
         return cls(arg.name, arg.type, *attributes, arg.is_ref)
 
+    @property
+    def takes_handle(self) -> bool:
+        """Before there was a dtype for resources, handles were references or strings."""
+        is_resource = self.dtype == protos.DATA_TYPES["DT_RESOURCE"]
+        return is_resource or self.is_reference or self.name == "handle"
+
     def count(self, attributes: Attributes) -> int:
         if self.dtypes_attribute:
             return len(attributes(self.dtypes_attribute).list.type)
-        return attributes(self.count_attribute).i if self.count_attribute else 1
+        if not self.count_attribute:
+            return 1
+        count: int = attributes(self.count_attribute).i
+        check_nodes(count, f"the argument {self.name!r}")
+        return max(count, 0)
 
     def dtype_at(self, position: int, attributes: Attributes) -> int:
         if self.dtypes_attribute:
@@ -61,7 +72,6 @@ class OpSignature:
             for attr in op_def.attr
             if attr.HasField("default_value")
         }
-        arguments = self.inputs + self.outputs
         self.implied = frozenset(
             name
             for argument in self.inputs
@@ -74,7 +84,7 @@ class OpSignature:
         """The attributes that only repeat the dtypes and the number of the inputs."""
         self.is_variadic = any(
             argument.count_attribute or argument.dtypes_attribute
-            for argument in arguments
+            for argument in self.inputs
         )
 
 

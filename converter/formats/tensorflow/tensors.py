@@ -46,6 +46,11 @@ def dtype_name(code: int) -> str:
     return _NAMES.get(code % REFERENCE_OFFSET, f"number {code}")
 
 
+def is_handle(code: int) -> bool:
+    """Whether a DataType is that of a resource or a variant, and so of no array."""
+    return code % REFERENCE_OFFSET in (RESOURCE, VARIANT)
+
+
 @cache
 def decode_dtype(code: int) -> np.dtype[Any]:
     """The NumPy dtype for a DataType. A quantised dtype is its plain integer dtype."""

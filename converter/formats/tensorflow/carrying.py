@@ -1,0 +1,104 @@
+"""Branches and loops that pass handles along and write to cells.
+
+The IR's regions carry only values. So handles go around a region, and the cells that
+it writes become further results. Which those are is learnt by tracing it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TypeAlias
+
+from converter import ops
+from converter.ir import Value, current_builder, require
+from converter.resources import Cell, Resource, Unavailable, Writes, current_store
+
+Item: TypeAlias = Value | Resource | Unavailable
+"""What travels along an edge."""
+
+
+class _Relearnt(Exception):
+    """The region must be traced again."""
+
+
+class _Layout:
+    """Which items and cells pass through a region, and which go around it."""
+
+    def __init__(self) -> None:
+        self._cells: dict[Cell, None] = {}
+        self._around: dict[int, Resource | Unavailable] = {}
+        self._count: int | None = None
+
+    def pack(self, items: Sequence[Item], writes: Writes | None = None) -> list[Value]:
+        """The values to carry. At the end of a region, news makes it start again."""
+        require(self._count in (None, len(items)), "its numbers of results differ")
+        self._count, before = len(items), (len(self._cells), dict(self._around))
+        if writes:
+            written = (cell for cell in writes.contents if cell not in writes.created)
+            self._cells.update(dict.fromkeys(written))
+        items = [*items, *map(current_store().peek, self._cells)]
+        for position, item in enumerate(items):
+            self._note(position, item)
+        if writes and before != (len(self._cells), self._around):
+            raise _Relearnt
+        kept = (item for i, item in enumerate(items) if i not in self._around)
+        return [item for item in kept if isinstance(item, Value)]
+
+    def _note(self, position: int, item: Item) -> None:
+        known = self._around.get(position)
+        if known is None or isinstance(item, Unavailable):
+            if not isinstance(item, Value) and not isinstance(known, Unavailable):
+                self._around[position] = item
+        elif isinstance(known, Resource) and getattr(item, "key", None) != known.key:
+            self._around[position] = Unavailable(
+                f"{current_builder().origin} chooses at run time between {known.name!r} "
+                "and another variable or table. Let it choose between their values."
+            )
+
+    def unpack(self, values: Sequence[Value]) -> list[Item]:
+        """Write the cells, and give the items."""
+        count, rest = self._count or 0, iter(values)
+        items: list[Item] = [
+            self._around[i] if i in self._around else next(rest)
+            for i in range(count + len(self._cells))
+        ]
+        for cell, item in zip(self._cells, items[count:], strict=True):
+            assert not isinstance(item, Resource)
+            current_store().write(cell, item)
+        return items[:count]
+
+
+def switch(index: Value, branches: Sequence[Callable[[], list[Item]]]) -> list[Item]:
+    """The results of the branch that `index` picks, or of the last."""
+    require(branches, "it has no branches")
+    if (known := ops.scalar(index).constant) is not None:
+        return branches[int(known) if 0 <= int(known) < len(branches) else -1]()
+    layout = _Layout()
+
+    def traced(branch: Callable[[], list[Item]]) -> list[Value]:
+        with current_store().region() as writes:
+            return layout.pack(branch(), writes)
+
+    while True:
+        with suppress(_Relearnt):
+            regions = [partial(traced, branch) for branch in branches]
+            return layout.unpack(ops.switch(index, regions))
+
+
+def loop(
+    condition: Callable[[list[Item]], Value],
+    body: Callable[[list[Item]], list[Item]],
+    initial: list[Item],
+) -> list[Item]:
+    layout, going = _Layout(), condition(initial)
+
+    def step(*carried: Value) -> list[Value]:
+        with current_store().region() as writes:
+            results = body(layout.unpack(carried))
+            return [condition(results), *layout.pack(results, writes)]
+
+    while True:
+        with suppress(_Relearnt):
+            return layout.unpack(ops.loop(going, step, layout.pack(initial)))

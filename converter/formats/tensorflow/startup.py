@@ -1,0 +1,85 @@
+"""What variables and tables hold once the restore op and the init op have run."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any
+
+from converter.errors import ConverterError, NodeError
+from converter.formats.tensorflow.carrying import Item
+from converter.formats.tensorflow.graph import Node
+from converter.formats.tensorflow.importer import Importer, tensor_of
+from converter.formats.tensorflow.meta_graph import MetaGraph
+from converter.ir import Array, Builder, constant, known_array
+from converter.resources import Cell, Content, Store, Stored, Unavailable, Variable
+
+_RESTORES = ("Restore", "RestoreSlice", "RestoreV2")
+_ASSIGNS = ("Assign", "AssignVariableOp")
+
+
+def saved_contents(meta: MetaGraph) -> dict[Cell, Stored]:
+    """Nothing is read yet, and what went wrong is raised only by a cell that is."""
+    with Builder(growth=math.inf), Store({}, meta.read_file) as store:
+        for targets in filter(None, [meta.restore_targets, meta.init_targets]):
+            nodes = meta.graph.prune(targets, meta.assets)
+            _Starter(meta, nodes).emit(targets, {})
+    contents = store.writes[0].contents
+    return {cell: cache(partial(_array, cell, contents[cell])) for cell in contents}
+
+
+def _array(cell: Cell, content: Content) -> Array:
+    if isinstance(content, Unavailable):
+        raise content
+    if callable(content):
+        return content()
+    if not content.is_static:
+        raise NodeError(
+            f"{cell.name!r} is not in the checkpoint, and starts from a value that is "
+            "random or computed by a loop. Save the model with that value."
+        )
+    return known_array(content, repr(cell.name))
+
+
+class _Starter(Importer):
+    """An importer for which edges may also carry tensors that are yet to be read."""
+
+    def apply(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
+        try:
+            node.check_input_count(len(inputs))
+            if node.op in _RESTORES:
+                return self._restore(node, inputs)
+            if node.op in ("Identity", "IdentityN"):
+                return inputs
+            is_assign = node.op in _ASSIGNS and isinstance(inputs[0], Variable)
+            if is_assign and callable(inputs[1]):
+                inputs[0].write(inputs[1])
+                return inputs[: node.output_count()]
+            return super().apply(
+                node, [constant(x()) if callable(x) else x for x in inputs]
+            )
+        except ConverterError as error:
+            cause = Unavailable(str(error))
+            if node.signature is None or node.op == "Assert":
+                return [cause]
+            return self.skip(node, inputs, cause)
+
+    def _restore(self, node: Node, inputs: list[Item]) -> list[Stored]:
+        names, *rest = (
+            [text.decode(errors="replace") for text in _strings(item)]
+            for item in inputs[1:]
+        )
+        specs = rest[0] if rest else [""]
+        return [partial(self._read, *pair) for pair in zip(names, specs, strict=False)]
+
+    def _read(self, name: str, slice_spec: str) -> Array:
+        try:
+            return self._meta.checkpoint.read(name, slice_spec)
+        except ConverterError as error:
+            raise NodeError(str(error)) from error
+
+
+def _strings(item: Item) -> list[bytes]:
+    array = known_array(tensor_of(item), "the list of what to restore")
+    return [text for text in array.flat if isinstance(text, bytes)]
