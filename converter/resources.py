@@ -1,4 +1,4 @@
-"""TensorFlow's variables, tables and arrays, as mappers see them during an import.
+"""TensorFlow's variables, tables and lists, as mappers see them during an import.
 
 A handle is no value of the IR. It names cells, and the store knows which value each
 cell holds at the node that is being mapped. So reads and writes emit no nodes.
@@ -134,32 +134,34 @@ class Store:
 class Resource:
     """What a handle stands for. Handles with equal keys share their cells."""
 
-    def __init__(self, key: Hashable, name: str, cells: list[Cell]) -> None:
-        self.key, self.name, self.cells = key, name, cells
-        self._flag = Cell((key, "set"), f"{name}/initialized", TensorType(BOOL, ()))
+    def __init__(
+        self, key: Hashable, name: str, cells: list[Cell], starts_unset: bool = True
+    ) -> None:
+        self.key, self.name, self._cells = key, name, cells
+        flag = Cell((key, "set"), f"{name}/initialized", TensorType(BOOL, ()))
+        is_set = not starts_unset or flag in current_store().saved
+        self._flags = [] if is_set else [flag]
 
     def is_initialized(self) -> Value:
-        store = current_store()
-        return constant(True) if self._flag in store.saved else store.read(self._flag)
+        return current_store().read(self._flags[0]) if self._flags else constant(True)
 
-    def spoil(self, cause: Unavailable) -> None:
-        """Note that a write was not possible."""
-        for cell in (*self.cells, self._flag):
-            current_store().write(cell, cause)
-
-    def _read(self, if_unset: str) -> list[Value]:
+    def contents(self, if_unset: str) -> list[Value]:
         is_set = self.is_initialized()
         if is_set.constant is not None and not is_set.constant:
             raise Unavailable(if_unset)
         ops.check(is_set, f"{self.name!r} is read before it is initialized")
-        return list(map(current_store().read, self.cells))
+        return list(map(current_store().read, self._cells))
 
     def write(self, *contents: Content) -> None:
-        store = current_store()
-        for cell, content in zip(self.cells, contents, strict=True):
-            store.write(cell, content)
-        if self._flag not in store.saved:
-            store.write(self._flag, constant(True))
+        for cell, content in zip(self._cells, contents, strict=True):
+            current_store().write(cell, content)
+        for flag in self._flags:
+            current_store().write(flag, constant(True))
+
+    def spoil(self, cause: Unavailable) -> None:
+        """Note that a write was not possible."""
+        for cell in (*self._cells, *self._flags):
+            current_store().write(cell, cause)
 
 
 class Variable(Resource):
@@ -172,27 +174,20 @@ class Variable(Resource):
         self.type, self.is_reference = type, is_reference
 
     def read(self) -> Value:
-        return self._read(
+        return self.contents(
             f"the variable {self.name!r} has no value: the graph is not frozen, and no "
-            "checkpoint restores it. Pass a frozen graph, a SavedModel, or a .meta file "
-            "with its checkpoint beside it."
+            "checkpoint restores it. Pass a frozen graph, a SavedModel, or a .meta "
+            "file with its checkpoint beside it."
         )[0]
 
 
-class Table(Resource):
-    """A vector of distinct keys, and the value of each."""
+@dataclass(frozen=True)
+class TensorList:
+    """A list, with the `element_shape` that it was made with if that is known."""
 
-    def __init__(
-        self, key: Hashable, name: str, keys: TensorType, values: TensorType
-    ) -> None:
-        parts = {"keys": keys, "values": values}
-        cells = [Cell((key, part), f"{name}/{part}", of) for part, of in parts.items()]
-        super().__init__(key, name, cells)
-        self.key_dtype: DType = keys.dtype
-        self.value_type = values
+    items: Value
+    element_shape: Value | None
 
-    def read(self) -> list[Value]:
-        return self._read(
-            f"the table {self.name!r} is empty: nothing in the file initializes it. "
-            "Export the graph together with its table initializers."
-        )
+    @property
+    def dtype(self) -> DType:
+        return self.items.dtype

@@ -11,11 +11,20 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeAlias
 
+import numpy as np
+
 from converter import ops
 from converter.ir import Value, current_builder, require
-from converter.resources import Cell, Resource, Unavailable, Writes, current_store
+from converter.resources import (
+    Cell,
+    Resource,
+    TensorList,
+    Unavailable,
+    Writes,
+    current_store,
+)
 
-Item: TypeAlias = Value | Resource | Unavailable
+Item: TypeAlias = Value | TensorList | Resource | Unavailable
 """What travels along an edge."""
 
 
@@ -29,24 +38,35 @@ class _Layout:
     def __init__(self) -> None:
         self._cells: dict[Cell, None] = {}
         self._around: dict[int, Resource | Unavailable] = {}
+        self._element_shapes: dict[int, Value | None] = {}
         self._count: int | None = None
+
+    def _summary(self) -> object:
+        shapes = {i for i, shape in self._element_shapes.items() if shape is None}
+        return len(self._cells), dict(self._around), shapes
 
     def pack(self, items: Sequence[Item], writes: Writes | None = None) -> list[Value]:
         """The values to carry. At the end of a region, news makes it start again."""
         require(self._count in (None, len(items)), "its numbers of results differ")
-        self._count, before = len(items), (len(self._cells), dict(self._around))
+        self._count, before = len(items), self._summary()
         if writes:
             written = (cell for cell in writes.contents if cell not in writes.created)
             self._cells.update(dict.fromkeys(written))
         items = [*items, *map(current_store().peek, self._cells)]
         for position, item in enumerate(items):
             self._note(position, item)
-        if writes and before != (len(self._cells), self._around):
+        if writes and before != self._summary():
             raise _Relearnt
         kept = (item for i, item in enumerate(items) if i not in self._around)
-        return [item for item in kept if isinstance(item, Value)]
+        unwrapped = (x.items if isinstance(x, TensorList) else x for x in kept)
+        return [item for item in unwrapped if isinstance(item, Value)]
 
     def _note(self, position: int, item: Item) -> None:
+        if isinstance(item, TensorList):
+            first = self._element_shapes.setdefault(position, item.element_shape)
+            if not _are_equal(first, item.element_shape):
+                self._element_shapes[position] = None
+            item = item.items
         known = self._around.get(position)
         if known is None or isinstance(item, Unavailable):
             if not isinstance(item, Value) and not isinstance(known, Unavailable):
@@ -64,16 +84,26 @@ class _Layout:
             self._around[i] if i in self._around else next(rest)
             for i in range(count + len(self._cells))
         ]
+        for position, shape in self._element_shapes.items():
+            if isinstance(item := items[position], Value):
+                items[position] = TensorList(item, shape)
         for cell, item in zip(self._cells, items[count:], strict=True):
-            assert not isinstance(item, Resource)
+            assert isinstance(item, Value | Unavailable)
             current_store().write(cell, item)
         return items[:count]
+
+
+def _are_equal(a: Value | None, b: Value | None) -> bool:
+    if a is None or b is None or a.constant is None or b.constant is None:
+        return a is b
+    return np.array_equal(a.constant, b.constant)
 
 
 def switch(index: Value, branches: Sequence[Callable[[], list[Item]]]) -> list[Item]:
     """The results of the branch that `index` picks, or of the last."""
     require(branches, "it has no branches")
-    if (known := ops.scalar(index).constant) is not None:
+    known = ops.scalar(index).constant if branches[1:] else 0
+    if known is not None:
         return branches[int(known) if 0 <= int(known) < len(branches) else -1]()
     layout = _Layout()
 

@@ -9,6 +9,7 @@ from converter.formats.tensorflow.tensors import decode_dtype, decode_tensor
 from converter.formats.tensorflow.wire import Cursor
 from converter.ir import Value, constant, parameter
 from converter.ir.dtypes import is_float
+from converter.resources import TensorList
 
 
 def tensor_constant(name: str, proto: Proto) -> Value:
@@ -18,7 +19,7 @@ def tensor_constant(name: str, proto: Proto) -> Value:
     return parameter(name, array) if is_weight else constant(array, name=name)
 
 
-def list_constant(name: str, proto: Proto) -> Value | None:
+def list_constant(name: str, proto: Proto) -> TensorList | None:
     """A TensorList that an optimiser folded. None for any other variant."""
     variants = proto.variant_val
     if len(variants) != 1 or variants[0].type_name != "tensorflow::TensorList":
@@ -33,4 +34,4 @@ def list_constant(name: str, proto: Proto) -> Value | None:
     positions = (position for position in range(length) if position not in holes)
     for position, tensor in zip(positions, tensors, strict=True):
         items = ops.list_set(items, position, tensor_constant(name, tensor))
-    return items
+    return TensorList(items, None)

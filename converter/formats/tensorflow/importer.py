@@ -27,11 +27,11 @@ from converter.formats.tensorflow.regions import (
 )
 from converter.formats.tensorflow.tensors import VARIANT, is_handle
 from converter.formats.tensorflow.unsupported import explain, unsupported_ops
-from converter.ir import ListType, Origin, Value, constant, using_origin
+from converter.ir import Origin, Value, constant, using_origin
 from converter.ir.dtypes import BOOL, INT32, zero
 from converter.limits import check_nodes
 from converter.mapper import map_node, registry
-from converter.resources import Resource, Unavailable, Variable
+from converter.resources import Resource, TensorList, Unavailable, Variable
 
 _FORWARDING = {
     *("Identity", "IdentityN", "RefIdentity", "PlaceholderWithDefault", "LoopCond"),
@@ -241,7 +241,7 @@ def tensor_of(item: Item) -> Value:
         raise item
     if isinstance(item, Resource):
         raise ConverterError(f"the handle of {item.name!r} is used as a tensor")
-    return item
+    return item.items if isinstance(item, TensorList) else item
 
 
 def _dereferenced(items: Iterable[Item]) -> list[Item]:
@@ -262,11 +262,11 @@ def _merged(merge: Node, item: Item) -> Item:
     return item if merge.op == "RefMerge" else _dereferenced([item])[0]
 
 
-def _operand(node: Node, position: int, item: Item) -> Value | Resource:
+def _operand(node: Node, position: int, item: Item) -> Item:
     """An input as the mapper gets it. Only ops made for them get handles and lists."""
     if isinstance(item, Unavailable):
         raise item
-    if isinstance(item, Value) and not isinstance(item.type, ListType):
+    if isinstance(item, Value):
         return item
     found = node.signature and node.argument(node.signature.inputs, position)
     if found is None or found[0].takes_handle or found[0].dtype == VARIANT:

@@ -1,0 +1,245 @@
+"""Conditionals, loops and calls of TensorFlow 1 and 2, against TensorFlow."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import converter
+from converter import ConverterError, Limits
+from tests.formats.tensorflow_graphs import check_graph, graph_mode, trace, v1
+
+X = np.float32([1, -2, 3])
+COUNTS = [(X, np.int32(n)) for n in (0, 1, 2, 5)]
+
+
+def repeat(count, body, state, **options):
+    def step(i, state):
+        return i + 1, body(i, state)
+
+    return tf.while_loop(lambda i, _: i < count, step, (0, state), **options)[1]
+
+
+def nested_conds(x, n):
+    def inner():
+        return tf.cond(n > 1, lambda: x * x, lambda: tf.constant([7.0]))
+
+    return tf.cond(n > 0, inner, lambda: -x)
+
+
+def conds_on_one_predicate(x, n):
+    big = n > 1
+    first = tf.cond(big, lambda: x + 1, lambda: x)
+    return tf.cond(big, lambda: first * 2, lambda: first - 3)
+
+
+def case(x, n):
+    return tf.case([(n < 1, lambda: x), (n < 2, lambda: -x)], lambda: x * x)
+
+
+def switch_case(x, n):
+    return tf.switch_case(n - 1, [lambda: x, lambda: -x, lambda: x * x])
+
+
+def untaken_branch_would_fail(x, n):
+    return tf.cond(n < 3, lambda: x[n], lambda: -1.0)
+
+
+def constant_predicate(x, n):
+    return tf.cond(tf.constant(False), lambda: tf.reshape(x, [7, -1]), lambda: x)
+
+
+def assertion(x, n):
+    with tf.control_dependencies([tf.debugging.Assert(n < 2, [x])]):
+        return x + 1
+
+
+def assertion_in_loop(x, n):
+    return repeat(n, lambda i, x: assertion(x, i), x)
+
+
+def nested_loops(x, n):
+    return repeat(n, lambda i, y: repeat(i, lambda j, z: z * 0.5 + x, y), x)
+
+
+def cond_in_loop(x, n):
+    return repeat(n, lambda i, y: tf.cond(i > 1, lambda: y + x, lambda: y * y), x)
+
+
+def loop_in_cond(x, n):
+    return tf.cond(n > 1, lambda: repeat(n, lambda i, y: y + x, x), lambda: -x)
+
+
+def loop_in_condition(x, n):
+    def is_small(i):
+        return repeat(i, lambda j, total: total + j, 0) < n
+
+    return tf.while_loop(is_small, lambda i: [i + 1], [0])
+
+
+def growing_loop_variable(x, n):
+    shapes = tf.TensorShape([]), tf.TensorShape([None])
+    start = tf.zeros([1])
+    return repeat(n, lambda i, y: tf.concat([y, x], 0), start, shape_invariants=shapes)
+
+
+def swapped_loop_variables(x, n):
+    return repeat(n, lambda i, pair: (pair[1], pair[0]), (x, -x))
+
+
+def constant_body(x, n):
+    return repeat(n, lambda i, y: tf.constant(4.0), 1.0)
+
+
+def bounded_loop(x, n):
+    return repeat(n, lambda i, y: y * 2, x, maximum_iterations=3)
+
+
+def scan_of_maps(x, n):
+    rows = tf.map_fn(lambda item: item * x, x)
+    return tf.scan(lambda a, b: a * 0.5 + b, rows, reverse=True)
+
+
+def calls(x, n):
+    inner = tf.function(lambda a, b: (a * b, a - b), autograph=False)
+    outer = tf.function(lambda a: inner(*inner(a, x)), autograph=False)
+    return outer(x + 1)
+
+
+FUNCTIONS = [
+    nested_conds,
+    conds_on_one_predicate,
+    case,
+    switch_case,
+    untaken_branch_would_fail,
+    constant_predicate,
+    assertion,
+    assertion_in_loop,
+    nested_loops,
+    cond_in_loop,
+    loop_in_cond,
+    loop_in_condition,
+    growing_loop_variable,
+    swapped_loop_variables,
+    constant_body,
+    bounded_loop,
+    scan_of_maps,
+    calls,
+]
+
+
+@pytest.mark.parametrize("control_flow_v2", [False, True], ids=["v1", "v2"])
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_control_flow(function, control_flow_v2):
+    check_graph(function, *COUNTS, control_flow_v2=control_flow_v2)
+
+
+def test_merge_tells_which_input_it_took():
+    def merged(x, n):
+        no, yes = tf.raw_ops.Switch(data=x, pred=n > 1)
+        return tuple(tf.raw_ops.Merge(inputs=[yes * 2, no]))
+
+    check_graph(merged, *COUNTS)
+
+
+def test_an_output_in_a_branch_needs_that_branch():
+    check_graph(lambda x, n: tf.raw_ops.Switch(data=x, pred=n > 1)[1] * 2, *COUNTS)
+
+
+@pytest.mark.parametrize(
+    "conditions",
+    [
+        [np.float32(0), np.float32(0.5)],
+        [np.zeros(0, bool), np.zeros(2, bool)],
+        [np.array(b"", object), np.array(b"0", object)],
+    ],
+    ids=["number", "vector", "string"],
+)
+def test_if_takes_any_tensor_as_its_condition(conditions):
+    def choose(condition):
+        then, otherwise = (
+            tf.function(lambda n=n: tf.constant(n)).get_concrete_function()
+            for n in (1, 2)
+        )
+        return tf.raw_ops.If(
+            cond=condition,
+            input=[],
+            Tout=[tf.int32],
+            then_branch=then,
+            else_branch=otherwise,
+        )
+
+    check_graph(choose, *[(condition,) for condition in conditions])
+
+
+@pytest.mark.parametrize("control_flow_v2", [False, True], ids=["v1", "v2"])
+def test_gradients_that_tensorflow_built(control_flow_v2):
+    def with_gradient(x, n):
+        y = loop_in_cond(cond_in_loop(x / 4, n), n)
+        return y, tf.gradients(y, x)
+
+    graph, (y, _) = trace(with_gradient, COUNTS[0], control_flow_v2)
+    model = converter.load(graph.as_graph_def(), outputs=[y])
+    with v1.Session(graph=graph) as session:
+        want = session.run(y, {"x0:0": X, "x1:0": 3})
+    np.testing.assert_allclose(model(x0=X, x1=3)[y], want, rtol=1e-6)
+
+
+def test_a_constant_removes_the_branch_that_it_rules_out():
+    def python_if_training(x, training):
+        return tf.cond(training, lambda: v1.py_func(abs, [x], x.dtype), lambda: -x)
+
+    graph, (y,) = trace(python_if_training, (X, True))
+    model = converter.load(graph.as_graph_def(), outputs=[y], constants={"x1": False})
+    assert list(model.inputs) == ["x0"]
+    np.testing.assert_array_equal(model(x0=X)[y], -X)
+
+
+def test_cutting_inside_a_loop_is_refused():
+    graph, _ = trace(constant_body, COUNTS[0])
+    with pytest.raises(ConverterError, match="'while/Identity' is inside a loop"):
+        converter.load(graph.as_graph_def(), outputs=["while/Identity"])
+
+
+def chain_of_calls(depth, calls_each):
+    """Functions that each call the one before; the first calls `f0`."""
+    graph = v1.GraphDef()
+    for level in range(1, depth + 1):
+        function, value = graph.library.function.add(), "x"
+        function.signature.name = f"f{level}"
+        function.signature.input_arg.add(name="x", type=1)
+        function.signature.output_arg.add(name="y", type=1)
+        for position in range(calls_each if level > 1 else 0):
+            function.node_def.add(
+                name=f"n{position}", op=f"f{level - 1}", input=[value]
+            )
+            value = f"n{position}:y:0"
+        function.ret["y"] = value
+    graph.node.add(name="x", op="Placeholder", attr={"dtype": {"type": 1}})
+    graph.node.add(name="y", op=f"f{depth}", input=["x"])
+    return graph
+
+
+def test_an_op_may_be_the_name_of_a_function():
+    np.testing.assert_array_equal(converter.load(chain_of_calls(4, 2))(x=X)["y"], X)
+
+
+def test_recursion_is_refused():
+    graph = chain_of_calls(3, 1)
+    graph.library.function[1].node_def[0].op = "f3"
+    with pytest.raises(ConverterError, match="is recursive"):
+        converter.load(graph)
+
+
+def test_limits_on_inlining():
+    with pytest.raises(ConverterError, match="--max-nodes"):
+        converter.load(chain_of_calls(40, 2))
+    with pytest.raises(ConverterError, match="--max-depth"):
+        converter.load(chain_of_calls(60, 1))
+    model = converter.load(chain_of_calls(60, 1), limits=Limits(max_depth=60))
+    np.testing.assert_array_equal(model(x=X)["y"], X)
+
+
+def test_an_endless_loop_is_not_run_by_the_import():
+    with graph_mode() as graph:
+        tf.identity(tf.while_loop(lambda i: i > 0, lambda i: i + 0.5, [1.0]), "y")
+    assert converter.load(graph.as_graph_def()).outputs["y"].dtype == np.float32
