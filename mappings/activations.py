@@ -1,0 +1,189 @@
+"""Rectifiers, their smooth relatives, gates and softmax."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from converter import ops
+from converter.ir import Value
+from converter.ir.dtypes import FLOAT32, is_float, is_narrow_float
+from converter.mapper import Mapper, OnnxNode, TensorFlowNode, formula
+from converter.ops import activations
+from converter.ops.activations import elu, gelu, softplus, swish
+
+formula(ops.relu, tensorflow="Relu", onnx="Relu")
+formula(ops.relu6, tensorflow="Relu6")
+formula(softplus, tensorflow="Softplus", onnx="Softplus")
+formula(activations.softsign, tensorflow="Softsign", onnx="Softsign")
+formula(lambda x: x * ops.tanh(softplus(x)), onnx="Mish")
+formula(lambda x: x * activations.hard_sigmoid(x, 1 / 6, 0.5), onnx="HardSwish")
+
+
+class LeakyRelu(Mapper):
+    tensorflow_names = onnx_names = ("LeakyRelu",)
+
+    def init_from_tensorflow(self, node: TensorFlowNode) -> None:
+        self.slope = node.float("alpha")
+
+    def init_from_onnx(self, node: OnnxNode) -> None:
+        self.slope = node.float("alpha")
+
+    def build(self, x: Value) -> Value:
+        return activations.leaky_relu(x, slope=self.slope)
+
+
+class PRelu(Mapper):
+    onnx_names = ("PRelu",)
+
+    def init_from_onnx(self, node: OnnxNode) -> None:
+        self.is_by_channel = node.opset < 7
+
+    def build(self, x: Value, slope: Value) -> Value:
+        if self.is_by_channel and slope.rank == 1 and x.ndim > 1:
+            slope = ops.along_axis(slope, 1, like=x)
+        return ops.relu(x) + ops.minimum(x, 0) * slope
+
+
+class Elu(Mapper):
+    tensorflow_names = onnx_names = ("Elu",)
+    alpha = 1.0
+
+    def init_from_onnx(self, node: OnnxNode) -> None:
+        self.alpha = node.float("alpha")
+
+    def build(self, x: Value) -> Value:
+        return elu(x, alpha=self.alpha)
+
+
+class Selu(Mapper):
+    tensorflow_names = onnx_names = ("Selu",)
+    alpha, gamma = 1.6732632423543772, 1.0507009873554805
+
+    def init_from_onnx(self, node: OnnxNode) -> None:
+        self.alpha, self.gamma = node.float("alpha"), node.float("gamma")
+
+    def build(self, x: Value) -> Value:
+        return elu(x, alpha=self.alpha) * self.gamma
+
+
+class _WithAlpha(Mapper):
+    def init_from_onnx(self, node: OnnxNode) -> None:
+        self.alpha = node.float("alpha")
+
+
+class Celu(_WithAlpha):
+    onnx_names = ("Celu",)
+
+    def build(self, x: Value) -> Value:
+        if self.alpha > 0:
+            return elu(x / self.alpha, alpha=1.0) * self.alpha
+        return ops.relu(x) + (ops.exp(ops.minimum(x, 0) / self.alpha) - 1) * self.alpha
+
+
+class ThresholdedRelu(_WithAlpha):
+    onnx_names = ("ThresholdedRelu",)
+
+    def build(self, x: Value) -> Value:
+        return activations.thresholded_relu(x, self.alpha)
+
+
+class Swish(_WithAlpha):
+    onnx_names = ("Swish",)
+
+    def build(self, x: Value) -> Value:
+        return swish(x, self.alpha)
+
+
+class QuickGelu(Swish):
+    onnx_names = ("com.microsoft.QuickGelu",)
+
+    def init_from_onnx(self, node: OnnxNode) -> None:
+        self.alpha = node.float("alpha", 1.702)
+
+
+class HardSigmoid(Mapper):
+    onnx_names = ("HardSigmoid",)
+
+    def init_from_onnx(self, node: OnnxNode) -> None:
+        self.alpha, self.beta = node.float("alpha"), node.float("beta")
+
+    def build(self, x: Value) -> Value:
+        return activations.hard_sigmoid(x, self.alpha, self.beta)
+
+
+class Shrink(Mapper):
+    onnx_names = ("Shrink",)
+
+    def init_from_onnx(self, node: OnnxNode) -> None:
+        self.bias, self.limit = node.float("bias"), node.float("lambd")
+
+    def build(self, x: Value) -> Value:
+        real = x if is_float(x.dtype) else ops.cast(x, float)
+        above = ops.where(real > self.limit, real - self.bias, 0)
+        return ops.cast(ops.where(real < -self.limit, real + self.bias, above), x.dtype)
+
+
+class Gelu(Mapper):
+    onnx_names = ("Gelu",)
+
+    def init_from_onnx(self, node: OnnxNode) -> None:
+        self.approximate = node.choice("approximate", {"none": False, "tanh": True})
+
+    def build(self, x: Value) -> Value:
+        return gelu(x, approximate=self.approximate)
+
+
+def _biased_gelu(approximate: bool) -> Callable[..., Value]:
+    def build(x: Value, bias: Value | None = None) -> Value:
+        return gelu(x if bias is None else x + bias, approximate=approximate)
+
+    return build
+
+
+formula(_biased_gelu(False), onnx="com.microsoft.Gelu com.microsoft.BiasGelu")
+formula(_biased_gelu(True), onnx="com.microsoft.FastGelu")
+
+
+class GatedLinearUnit(Mapper):
+    onnx_names = ("GeGLU", "SwiGLU")
+
+    def init_from_onnx(self, node: OnnxNode) -> None:
+        self.gate = Gelu() if node.op == "GeGLU" else Swish()
+        self.gate.init_from_onnx(node)
+
+    def build(self, a: Value, b: Value) -> Value:
+        b = ops.ensure_shape(b, ops.shape(a))
+        wide = FLOAT32 if is_narrow_float(a.dtype) else a.dtype
+        return ops.cast(self.gate.build(ops.cast(a, wide)) * ops.cast(b, wide), a.dtype)
+
+
+def _hardmax(x: Value, axis: int) -> Value:
+    places = ops.along_axis(ops.arange(0, ops.dim(x, axis)), axis, like=x)
+    peaks = ops.expand_dims(ops.argmax(x, axis), axis)
+    return ops.cast(ops.equal(places, peaks), x.dtype)
+
+
+class Softmax(Mapper):
+    tensorflow_names = ("Softmax", "LogSoftmax")
+    onnx_names = ("Softmax", "LogSoftmax", "Hardmax")
+    functions: ClassVar[dict[str, Callable[[Value, int], Value]]] = {
+        "Softmax": activations.softmax,
+        "LogSoftmax": activations.log_softmax,
+        "Hardmax": _hardmax,
+    }
+
+    def init_from_tensorflow(self, node: TensorFlowNode) -> None:
+        self.function, self.axis, self.flattens = self.functions[node.op], -1, False
+
+    def init_from_onnx(self, node: OnnxNode) -> None:
+        self.function, self.axis = self.functions[node.op], node.int("axis")
+        self.flattens = node.opset < 13
+
+    def build(self, x: Value) -> Value:
+        axis = ops.normal_axis(self.axis, x.rank)
+        if not self.flattens or axis in (-1, (x.rank or 0) - 1):
+            return self.function(x, axis)
+        sizes = ops.shape(x)
+        halves = [ops.reduce_prod(sizes[:axis]), ops.reduce_prod(sizes[axis:])]
+        return ops.reshape(self.function(ops.reshape(x, halves), 1), sizes)
