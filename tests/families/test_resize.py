@@ -1,0 +1,157 @@
+import itertools
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.families.cases import fixed, floats, ints, normal, onnx_op, tf_op
+from tests.families.routes import assert_runs, load, table
+
+FLAGS = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
+KERNELS = "box triangle gaussian keyscubic mitchellcubic lanczos1 lanczos3 lanczos5"
+COORDINATES = (
+    "half_pixel pytorch_half_pixel half_pixel_symmetric asymmetric align_corners"
+)
+ROUNDINGS = ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
+
+
+def size(*sizes):
+    return fixed(sizes, "int32")
+
+
+def by_sizes(x, sizes, **attributes):
+    return onnx_op("Resize", x, None, None, fixed(sizes, "int64"), **attributes)
+
+
+def by_scales(x, scales, **attributes):
+    return onnx_op("Resize", x, None, fixed(scales, "float32"), **attributes)
+
+
+CASES = [
+    *(
+        tf_op(op, normal(2, 6, 7, 2), size(13, 4), **flags)
+        for op in ("ResizeNearestNeighbor", "ResizeBilinear", "ResizeBicubic")
+        for flags in FLAGS
+    ),
+    # Here, multiplying by 14/46 and dividing by 46/14 pick different pixels.
+    tf_op("ResizeNearestNeighbor", normal(1, 14, 2, 1), size(46, 82)),
+    tf_op("ResizeNearestNeighbor", ints(1, 3, 2, 2, dtype="int64"), size(6, 4)),
+    tf_op("ResizeNearestNeighbor", normal(1, 3, 2, 2, dtype="float16"), size(2, 5)),
+    tf_op("ResizeBilinear", ints(1, 3, 4, 1, low=0, dtype="uint8"), np.int32([5, 2])),
+    tf_op("ResizeBilinear", normal(1, 1, 4, 3), size(3, 1), align_corners=True),
+    tf_op("ResizeBilinear", normal(0, 2, 2, 3), size(3, 3)),
+    tf_op("ResizeBicubic", normal(1, 4, 3, 1, dtype="float64"), np.int32([2, 9])),
+    tf_op("ResizeBilinear", normal(1, 2, 2, 1), np.int32([0, 2])).but(fails=True),
+    tf_op("ResizeArea", normal(2, 7, 3, 2), size(3, 8)),
+    tf_op("ResizeArea", ints(1, 9, 1, 2), np.int32([4, 3]), align_corners=True),
+    *(
+        tf_op(
+            "ScaleAndTranslate",
+            normal(1, 9, 4, 2),
+            size(5, 9),
+            fixed([0.4, 1.75], "float32"),
+            fixed([0.5, -1.25], "float32"),
+            kernel_type=kernel,
+            antialias=i % 3 != 2,
+        )
+        for i, kernel in enumerate(KERNELS.split())
+    ),
+    *(
+        by_scales(
+            normal(1, 2, 5, 4),
+            [1, 1, 0.3, 1.7],
+            mode=mode,
+            coordinate_transformation_mode=coordinates,
+        )
+        for mode, coordinates in zip(
+            itertools.cycle(["linear", "cubic"]), COORDINATES.split()
+        )
+    ),
+    *(
+        by_sizes(normal(1, 2, 6, 4), [1, 2, 4, 7], nearest_mode=rounding)
+        for rounding in ROUNDINGS
+    ),
+    by_scales(
+        normal(1, 2, 3, 4),
+        [1, 1, 2, 2],
+        nearest_mode="floor",
+        coordinate_transformation_mode="asymmetric",
+    ),
+    by_scales(normal(1, 3, 4, 2), [1, 2, 0.5, 1], mode="linear"),
+    by_scales(normal(2, 3, 4), [1, 1, 2.5], mode="linear", opset=13),
+    by_scales(normal(1, 2, 3, 2, 4), [1, 1, 2, 1.5, 0.5], mode="linear"),
+    by_scales(ints(2, 3, low=0, dtype="uint8"), [2, 3]),
+    by_scales(ints(1, 1, 3, 4, low=0, high=99), [1, 1, 2, 2], mode="linear"),
+    by_sizes(normal(5, 4), [8, 3], mode="cubic", cubic_coeff_a=-0.5, exclude_outside=1),
+    by_sizes(normal(1, 1, 9, 4), [3, 6], axes=[2, 3], mode="linear", antialias=1),
+    by_sizes(normal(1, 1, 9, 7), [3, 4], axes=[-1, -2], mode="cubic", antialias=1),
+    by_sizes(
+        normal(5, 8), [4, 4], mode="linear", keep_aspect_ratio_policy="not_larger"
+    ),
+    by_sizes(normal(5, 8), [7, 7], keep_aspect_ratio_policy="not_smaller"),
+    onnx_op(
+        "Resize", normal(1, 2, 3, 4), None, None, np.int64([1, 2, 5, 3]), mode="linear"
+    ),
+    # The scales decide the shape, so a small change in them is no smooth one.
+    onnx_op("Resize", normal(1, 1, 3, 4), None, floats(1, 1, 1.5, 0.6)).but(
+        skip="differences"
+    ),
+    onnx_op(
+        "Resize",
+        normal(1, 1, 4, 5),
+        fixed([0, 0, 0.4, -0.3, 1, 1, 1.2, 0.9], "float32"),
+        None,
+        fixed([1, 1, 3, 4], "int64"),
+        mode="linear",
+        coordinate_transformation_mode="tf_crop_and_resize",
+        extrapolation_value=7.0,
+    ),
+    onnx_op(
+        "Resize",
+        normal(1, 1, 4, 5),
+        *[fixed([], "float32")] * 2,
+        fixed([1, 1, 3, 8], "int64"),
+        coordinate_transformation_mode="tf_half_pixel_for_nn",
+        opset=11,
+    ),
+    onnx_op("Resize", normal(5, 4), fixed([0.6, 1.5], "float32"), opset=10),
+    onnx_op(
+        "Resize", normal(5, 4), fixed([0.6, 2], "float32"), mode="linear", opset=10
+    ),
+    onnx_op("Upsample", normal(1, 1, 2, 3), fixed([1, 1, 2, 3], "float32"), opset=9),
+    onnx_op(
+        "Upsample", normal(1, 1, 2, 3), scales=[1.0, 1, 2, 1.5], mode="linear", opset=7
+    ),
+    onnx_op(
+        "Upsample", floats([[[1, 2]]]), height_scale=1.0, width_scale=2.0, opset=6
+    ).but(expect=[floats([[[1, 1, 2, 2]]])]),
+    by_scales(normal(2, 2), [1, -1]).but(fails=True),
+    onnx_op("CenterCropPad", normal(5, 2, 3), fixed([2, 5], "int64"), axes=[0, -2]),
+    onnx_op("CenterCropPad", ints(3, 6), np.int32([4, 3])),
+]
+
+test_case = table(CASES)
+
+lengths = st.integers(1, 60)
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(
+    lengths,
+    lengths,
+    st.sampled_from(FLAGS),
+    st.sampled_from(["NearestNeighbor", "Bicubic"]),
+)
+def test_any_two_lengths_agree_with_tensorflow(old, new, flags, method):
+    case = tf_op(f"Resize{method}", normal(1, old, new, 1), size(new, old), **flags)
+    assert_runs(case, load(case))
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(
+    lengths, lengths, st.sampled_from(ROUNDINGS), st.sampled_from(COORDINATES.split())
+)
+def test_nearest_pixels_agree_with_onnx_runtime(old, new, rounding, coordinates):
+    options = {"nearest_mode": rounding, "coordinate_transformation_mode": coordinates}
+    case = by_sizes(normal(old, new), [new, old], **options)
+    assert_runs(case, load(case))
