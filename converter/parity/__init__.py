@@ -1,1 +1,1 @@
-"""Comparison of a model with its source framework."""
+"""Parity checks: run a model two ways on the same inputs, and explain a difference."""

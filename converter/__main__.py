@@ -1,0 +1,5 @@
+"""`python -m converter` is the `graphport` command."""
+
+from converter.cli.main import main
+
+main()

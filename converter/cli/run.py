@@ -1,0 +1,104 @@
+"""`graphport run`."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from converter.cli import common
+from converter.cli.terminal import show, show_json
+from converter.ir import Origin
+from converter.model import load, timed_run
+from converter.parity.arrays import as_json as plain_data
+from converter.parity.arrays import write_arrays
+from converter.parity.wording import printable, table, type_of
+
+_SLOWEST = 20
+
+
+@click.command("run")
+@click.argument("model", type=common.PATH)
+@common.feed_option
+@click.option("-o", "--output", type=common.PATH, help="Write an .npz or .npy file.")
+@click.option("--profile", is_flag=True, help="Show the time by source node.")
+@common.selection_options
+@common.limit_options
+@common.handled
+def command(
+    model: Path,
+    feeds: dict[str, Any] | None,
+    output: Path | None,
+    profile: bool,
+    as_json: bool,
+    **selection: Any,
+) -> None:
+    """Run MODEL on NumPy, and print or store its outputs.
+
+    \b
+    Examples:
+      graphport run model.pb --feed x=x.npy -o results.npz
+      graphport run model.onnx --feed inputs.npz --profile
+      graphport run saved_model/ --feed 'x=[[1.5, 2]]' --json
+    """
+    common.refuse_overwriting([output], [model])
+    loaded = load(model, **common.given(selection))
+    results = loaded.run(feeds)
+    # The first run has planned the graph and packed its weights.
+    seconds = timed_run(loaded, feeds or {})[1] if profile else {}
+    if output:
+        write_arrays(results, output)
+    if as_json:
+        show_json(_document(results, seconds if profile else None, not output))
+        return
+    for name, value in results.items():
+        show(f"{printable(name)}: {type_of(value)}")
+        if not output:
+            with np.printoptions(threshold=200, linewidth=88):
+                show(str(value))
+    if profile:
+        show("\n".join(_profile_lines(seconds)))
+
+
+def _document(
+    results: Mapping[str, Any], seconds: Mapping[Origin, float] | None, has_values: bool
+) -> dict[str, Any]:
+    outputs = {
+        name: {
+            "type": type_of(value),
+            **({"value": plain_data(value)} if has_values else {}),
+        }
+        for name, value in results.items()
+    }
+    if seconds is None:
+        return {"outputs": outputs}
+    profile = [
+        {"name": origin.name, "op": origin.op, "seconds": taken}
+        for origin, taken in Counter(seconds).most_common()
+    ]
+    return {"outputs": outputs, "profile": profile}
+
+
+def _profile_lines(seconds: Mapping[Origin, float]) -> list[str]:
+    total = sum(seconds.values()) or sys.float_info.min
+
+    def cost(taken: float) -> tuple[str, str]:
+        return f"{1000 * taken:9.3f}", f"{taken / total:6.1%}"
+
+    by_op: dict[str, float] = {}
+    for origin, taken in seconds.items():
+        by_op[origin.op] = by_op.get(origin.op, 0) + taken
+    nodes = [
+        (*cost(t), o.op, o.name) for o, t in Counter(seconds).most_common(_SLOWEST)
+    ]
+    ops = [(*cost(taken), op) for op, taken in Counter(by_op).most_common(_SLOWEST)]
+    headings = ("ms".rjust(9), "Share".rjust(6), "Op")
+    return [
+        *("", *table([(*headings, "Node"), *nodes])),
+        *("", *table([headings, *ops, (*cost(total), "in all")])),
+    ]

@@ -1,0 +1,80 @@
+"""`converter.check`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from converter.formats.detect import ModelLike
+from converter.formats.source import Selection
+from converter.limits import Limits, using_limits
+from converter.parity.options import Bound, Options
+from converter.parity.report import Report
+from converter.parity.session import run_check
+
+_File = str | os.PathLike[str] | None
+
+
+def check(
+    model: ModelLike,
+    converted: ModelLike | None = None,
+    *,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    signature: str | None = None,
+    tags: Sequence[str] | None = None,
+    shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+    constants: Mapping[str, Any] | None = None,
+    limits: Limits | None = None,
+    feeds: Mapping[str, Any] | None = None,
+    ranges: Mapping[str, Sequence[float]] | None = None,
+    samples: int = 3,
+    seed: int = 0,
+    rtol: Bound = None,
+    atol: Bound = None,
+    channels_first: Sequence[str] = (),
+    channels_last: Sequence[str] = (),
+    gradients: bool = False,
+    trace: bool = False,
+    record: _File = None,
+    against: _File = None,
+    repro: _File = None,
+    timeout: float | None = None,
+) -> Report:
+    """Compare a model in its own framework with Graphport's run, or with `converted`.
+
+    A mismatch is a report that is not `ok`, and names the node at fault. Whatever
+    prevents a verdict raises a `ConverterError`.
+
+    The arguments up to `limits` are those of `load`. Inputs that `feeds` leaves out
+    are made up, within `ranges` if given. `rtol` and `atol` are numbers, or map output
+    names to numbers, with "*" for the other outputs. `trace` measures each node's
+    error even if the outputs agree. The rest are the options of `graphport check`.
+    """
+    selection = Selection(
+        inputs, outputs, signature, tags, shapes or {}, constants or {}
+    )
+    options = Options(
+        feeds=feeds or {},
+        ranges=ranges or {},
+        samples=samples,
+        seed=seed,
+        rtol=rtol,
+        atol=atol,
+        channels_first=channels_first,
+        channels_last=channels_last,
+        gradients=gradients,
+        trace=trace,
+        record=_path(record),
+        against=_path(against),
+        repro=_path(repro),
+        timeout=timeout,
+    )
+    with using_limits(limits):
+        return run_check(model, converted, selection, options)
+
+
+def _path(file: _File) -> Path | None:
+    return None if file is None else Path(file)

@@ -1,0 +1,93 @@
+"""The side of a check that is on trial: Graphport's import, or a converted file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from converter.errors import ConverterError
+from converter.formats.source import Selection, Source
+from converter.parity.counterpart import Counterpart, pair_names, pair_rest
+from converter.parity.options import Options
+from converter.parity.runners import FrameworkRunner, OwnRunner
+from converter.parity.subjects import subject_of
+
+
+@dataclass
+class Pairing:
+    """The source's inputs and outputs, to be found in a conversion."""
+
+    inputs: Mapping[str, str]
+    outputs: Mapping[str, str]
+    """Each name, with the tensor behind it."""
+    selection: Selection
+    options: Options
+    warnings: list[str] = field(default_factory=list)
+
+    def in_graphport(self, runner: OwnRunner) -> Counterpart:
+        inputs = self._inputs({name: name for name in runner.inputs}, runner)
+        outputs = self._outputs({name: name for name in runner.outputs}, [])
+        return Counterpart(runner, inputs, outputs, self.options)
+
+    def in_framework(
+        self, source: Source, optimize: bool, stack: ExitStack
+    ) -> Counterpart:
+        whole = subject_of(source, self._signature_in(source))
+        assert whole is not None
+        outputs = self._outputs(whole.outputs, whole.tensors())
+        selection = Selection(None, list(outputs.values()), whole.selection.signature)
+        if self.selection.inputs:
+            known = whole.inputs | {
+                n: n for n in whole.tensors() if n not in whole.inputs
+            }
+            cuts = pair_names({n: n for n in self.selection.inputs}, known)
+            selection = Selection(
+                list(cuts.values()), selection.outputs, selection.signature
+            )
+        subject = subject_of(source, selection)
+        assert subject is not None
+        # An input that no output needs may still have to be fed, or be state.
+        subject.inputs = subject.inputs if selection.inputs else whole.inputs
+        subject.outputs = whole.outputs | subject.outputs
+        runner = stack.enter_context(
+            FrameworkRunner(subject, self.options.timeout, optimize)
+        )
+        return Counterpart(
+            runner, self._inputs(subject.inputs, runner), outputs, self.options
+        )
+
+    def _signature_in(self, source: Source) -> Selection:
+        """A converted SavedModel may keep the signature, or have only the default."""
+        wanted = Selection(signature=self.selection.signature)
+        if source.format != "saved_model":
+            return Selection()
+        try:
+            subject_of(source, wanted)
+        except ConverterError:
+            return Selection()
+        return wanted
+
+    def _inputs(
+        self, offered: Mapping[str, str], runner: FrameworkRunner | OwnRunner
+    ) -> dict[str, str]:
+        pairs = pair_names(self.inputs, offered)
+        free = [name for name in self.inputs if name not in self.selection.constants]
+        required = [name for name in offered if not runner.inputs[name].optional]
+        self.warnings += pair_rest(pairs, free, required, "input")
+        return pairs
+
+    def _outputs(self, offered: Mapping[str, str], inner: list[str]) -> dict[str, str]:
+        pairs = pair_names(self.outputs, offered)
+        rest = {
+            name: tensor for name, tensor in self.outputs.items() if name not in pairs
+        }
+        if len(rest) != len(offered) - len(pairs):
+            pairs |= pair_names(rest, {name: name for name in inner})
+        self.warnings += pair_rest(pairs, self.outputs, offered, "output")
+        if missing := [name for name in self.outputs if name not in pairs]:
+            raise ConverterError(
+                f"the conversion lacks the outputs {missing}, and has "
+                f"{list(offered)}. Choose those to compare with --outputs."
+            )
+        return {name: pairs[name] for name in self.outputs}

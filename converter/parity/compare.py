@@ -1,0 +1,267 @@
+"""How far two results are apart, and whether that is within tolerance."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from converter.ir.dtypes import Array, is_inexact
+from converter.parity.wording import count, shorten, type_of
+
+
+class Tolerance(NamedTuple):
+    """An element agrees if `|actual - expected| <= atol + rtol * |expected|`."""
+
+    rtol: float
+    atol: float
+
+
+EXACT = Tolerance(0, 0)
+_BY_DTYPE = {
+    "float64": Tolerance(1e-6, 1e-8),
+    "complex128": Tolerance(1e-6, 1e-8),
+    "float32": Tolerance(1e-3, 1e-4),
+    "complex64": Tolerance(1e-3, 1e-4),
+    "float16": Tolerance(1e-2, 1e-2),
+    "bfloat16": Tolerance(5e-2, 5e-2),
+}
+
+# A node may differ by this share of its dtype's `rtol` before it is blamed.
+_NODE_SHARE = 0.1
+# Larger values are fillers, as in an attention mask, and do not set a tensor's scale.
+_FILLER = 1e4
+
+
+@dataclass(frozen=True)
+class Peak:
+    """The largest error of one kind, and where it is."""
+
+    error: float
+    sample: int
+    index: tuple[int | str, ...]
+    expected: str
+    actual: str
+
+    @property
+    def place(self) -> str:
+        return f"{list(self.index)} of sample {self.sample}"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The verdict on one output, over all samples."""
+
+    name: str
+    type: str
+    rtol: float
+    atol: float
+    compared: str = "values"
+    """Or "shape", for an output that depends on unshared randomness."""
+    elements: int = 0
+    differing: int = 0
+    absolute: Peak | None = None
+    relative: Peak | None = None
+    problem: str = ""
+    sample: int = 0
+    """The sample that shows the problem."""
+    vacuous: str = ""
+    """Why agreement says little, if it does."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.problem
+
+
+class _Pair(NamedTuple):
+    sample: int
+    path: tuple[int | str, ...]
+    expected: Array
+    actual: Array
+
+
+class _Unlike(Exception):
+    """Two results differ in type or shape, so their elements cannot be paired."""
+
+
+def default_tolerance(value: object) -> Tolerance:
+    """The tolerance for a result's dtype; a container goes by its first item."""
+    while isinstance(value, list | dict) and value:
+        value = value[0] if isinstance(value, list) else next(iter(value.values()))
+        if isinstance(value, float):  # The values of ONNX's maps are float32.
+            return _BY_DTYPE["float32"]
+    return _BY_DTYPE.get(np.asarray(value).dtype.name, EXACT)
+
+
+def compare(
+    name: str,
+    expected: Sequence[object],
+    actual: Sequence[object],
+    tolerance: Tolerance,
+    shape_only: bool = False,
+) -> Comparison:
+    """Compare one output's values, given for each sample."""
+    head = (name, type_of(expected[0]), *tolerance, "shape" if shape_only else "values")
+    pairs: list[_Pair] = []
+    for sample, both in enumerate(zip(expected, actual, strict=True)):
+        try:
+            pairs += _pairs(sample, (), *both)
+        except _Unlike as unlike:
+            return Comparison(*head, problem=str(unlike), sample=sample)
+    elements = sum(pair.expected.size for pair in pairs)
+    if shape_only:
+        return Comparison(*head, elements)
+
+    differing, absolute, relative, worst = 0, [], [], []
+    for pair in (pair for pair in pairs if pair.expected.size):
+        error, size = _errors(pair.expected, pair.actual)
+        excess = error - (tolerance.atol + tolerance.rtol * size)
+        differing += np.count_nonzero(excess > 0)
+        worst.append(_peak(excess, pair))
+        absolute.append(_peak(error, pair))
+        with np.errstate(all="ignore"):
+            relative.append(_peak(error / np.where(size > 0, size, np.inf), pair))
+    peaks = _highest(absolute), _highest(relative)
+    if differing and (peak := _highest(worst)):
+        problem = (
+            f"{differing:,} of {count(elements, 'element')} out of tolerance; the "
+            f"worst is {peak.actual} where {peak.expected} is expected, at {peak.place}"
+        )
+        return Comparison(*head, elements, int(differing), *peaks, problem, peak.sample)
+    return Comparison(*head, elements, 0, *peaks, vacuous=_vacuous(pairs, tolerance))
+
+
+def largest_difference(expected: object, actual: object) -> str:
+    result = compare("", [expected], [actual], EXACT)
+    if (peak := result.absolute) is None:
+        return result.problem
+    return f"{peak.actual} where {peak.expected} is expected, at {list(peak.index)}"
+
+
+def excess_over_rounding(
+    expected: object, actual: object, inputs: Sequence[object] = ()
+) -> float:
+    """An inner tensor's error, as a multiple of what rounding in one node explains.
+
+    Sums cancel, so each error is measured against the tensor's scale as well as its
+    own element. Only a node with tiny `inputs` is held to a tiny scale.
+    """
+    try:
+        pairs = [pair for pair in _pairs(0, (), expected, actual) if pair.expected.size]
+    except _Unlike:
+        return np.inf
+    return max((_excess(pair, inputs) for pair in pairs), default=0.0)
+
+
+def _excess(pair: _Pair, inputs: Sequence[object]) -> float:
+    error, size = _errors(pair.expected, pair.actual)
+    if not error.any():
+        return 0.0
+    floats = [x for x in inputs if isinstance(x, np.ndarray) and is_inexact(x.dtype)]
+    rtol = default_tolerance(pair.expected).rtol
+    if not rtol:
+        return np.inf
+    rtol = max([rtol, *(default_tolerance(x).rtol for x in floats)])
+    typical = np.median(size[size > 0]) if size.any() else 0.0
+    peak = size.max(where=size < _FILLER, initial=0.0)
+    reach = max((np.abs(_widen(x)).max(initial=0.0) for x in floats), default=1.0)
+    scale = max(typical, peak / 100, min(1.0, reach) / 100, np.finfo(float).tiny)
+    with np.errstate(over="ignore"):
+        return float(np.max(error / (size + scale)) / (rtol * _NODE_SHARE))
+
+
+def _pairs(
+    sample: int, path: tuple[int | str, ...], expected: Any, actual: Any
+) -> Iterator[_Pair]:
+    """Pair the tensors within two results, which may be sequences, maps or absent."""
+    if isinstance(expected, list | dict | None) or isinstance(
+        actual, list | dict | None
+    ):
+        if type_of(expected) != type_of(actual):
+            raise _unlike(path, type_of(expected), type_of(actual))
+        if isinstance(expected, dict):
+            if expected.keys() != actual.keys():
+                raise _unlike(path, f"the keys {list(expected)}", f"{list(actual)}")
+            for key in expected:
+                both = (np.asarray(side[key]) for side in (expected, actual))
+                scalars = (x.astype(float) if x.dtype.kind == "f" else x for x in both)
+                yield from _pairs(sample, (*path, key), *scalars)
+        else:
+            for index, item in enumerate(expected or ()):
+                yield from _pairs(sample, (*path, index), item, actual[index])
+        return
+    pair = _Pair(sample, path, _tensor(expected), _tensor(actual))
+    if type_of(pair.expected) != type_of(pair.actual):
+        raise _unlike(path, type_of(pair.expected), type_of(pair.actual))
+    yield pair
+
+
+def _unlike(path: tuple[int | str, ...], expected: str, actual: str) -> _Unlike:
+    subject = f"item {list(path)}" if path else "it"
+    return _Unlike(shorten(f"{subject} is {actual} where {expected} is expected", 300))
+
+
+def _tensor(value: Any) -> Array:
+    """An array whose strings are bytes, whichever framework made it."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "OSUT":
+        return array
+    items = [
+        item.encode(errors="surrogateescape") if isinstance(item, str) else item
+        for item in array.ravel().tolist()
+    ]
+    return np.array(items, object).reshape(array.shape)
+
+
+def _widen(array: Array) -> Array:
+    return array.astype(complex if array.dtype.kind == "c" else float).ravel()
+
+
+def _errors(expected: Array, actual: Array) -> tuple[Array, Array]:
+    """Each element's absolute error and finite magnitude, flat.
+
+    The error is infinite where a NaN, an infinity or a string is not matched.
+    """
+    if expected.dtype == object:
+        return np.where(expected == actual, 0, np.inf).ravel(), np.zeros(expected.size)
+    with np.errstate(all="ignore"):
+        want, got = _widen(expected), _widen(actual)
+        if expected.dtype.kind in "iu":
+            # Wraps around to the exact distance, which floats would round away.
+            low, high = np.minimum(expected, actual), np.maximum(expected, actual)
+            error = np.subtract(high.astype(np.uint64), low.astype(np.uint64))
+            return _widen(np.asarray(error)), np.abs(want)
+        error = np.nan_to_num(np.abs(got - want), nan=np.inf, posinf=np.inf)
+        error[(got == want) | (np.isnan(got) & np.isnan(want))] = 0
+        return error, np.nan_to_num(np.abs(want), nan=0, posinf=0)
+
+
+def _peak(errors: Array, pair: _Pair) -> Peak:
+    # An infinite error over an infinite size gives NaN, which `argmax` takes first.
+    flat = int(np.argmax(errors))
+    index = tuple(map(int, np.unravel_index(flat, pair.expected.shape)))
+    error = np.inf if np.isnan(errors[flat]) else float(errors[flat])
+    values = (shorten(str(side[index]), 60) for side in (pair.expected, pair.actual))
+    return Peak(error, pair.sample, (*pair.path, *index), *values)
+
+
+def _highest(peaks: list[Peak]) -> Peak | None:
+    return max(peaks, key=lambda peak: peak.error, default=None)
+
+
+def _vacuous(pairs: list[_Pair], tolerance: Tolerance) -> str:
+    tensors = [pair.expected for pair in pairs if pair.expected.size]
+    if not tensors:
+        return "it has no elements"
+    if not all(is_inexact(tensor.dtype) for tensor in tensors):
+        return ""
+    sizes = np.abs(np.concatenate([_widen(tensor) for tensor in tensors]))
+    if np.isnan(sizes).all():
+        return "it is all NaN"
+    if not np.isfinite(sizes).any():
+        return "it has no finite element"
+    if sizes[np.isfinite(sizes)].max() <= tolerance.atol:
+        return f"it lies wholly within the absolute tolerance of {tolerance.atol:g}"
+    return ""

@@ -1,0 +1,96 @@
+"""How a check is to be made."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+from converter.errors import ConverterError
+from converter.parity.compare import EXACT, Tolerance, default_tolerance
+from converter.runtime.feeds import resolve_name
+
+_T = TypeVar("_T")
+
+OTHERS = "*"
+Bound: TypeAlias = float | Mapping[str, float] | None
+"""A tolerance for all float outputs, or by name, where `OTHERS` stands for the rest."""
+
+
+@dataclass(frozen=True)
+class Options:
+    feeds: Mapping[str, Any] = field(default_factory=dict)
+    ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    seed: int = 0
+    samples: int = 3
+    rtol: Bound = None
+    atol: Bound = None
+    channels_first: Sequence[str] = ()
+    channels_last: Sequence[str] = ()
+    gradients: bool = False
+    trace: bool = False
+    record: Path | None = None
+    against: Path | None = None
+    repro: Path | None = None
+    timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.samples < 1 or self.seed < 0:
+            raise ConverterError("`samples` must be 1 or more, and `seed` 0 or more.")
+        if self.timeout is not None and not 0 < self.timeout < 1e9:
+            raise ConverterError("`timeout` must be a positive number of seconds.")
+        for bound in (*_by_name(self.rtol).values(), *_by_name(self.atol).values()):
+            if not 0 <= bound < math.inf:
+                raise ConverterError(
+                    f"a tolerance is finite and 0 or more, not {bound}."
+                )
+        for name, ends in self.ranges.items():
+            if len(ends) != 2 or not -math.inf < ends[0] <= ends[1] < math.inf:
+                raise ConverterError(
+                    f"the range of {name!r} must be two finite numbers, the lower one "
+                    f"first, not {list(ends)}."
+                )
+
+    def tolerances(self, results: Mapping[str, object]) -> dict[str, Tolerance]:
+        """The tolerance for each result. Integers are exact unless they are named."""
+        bounds = [
+            {
+                name if name == OTHERS else resolve_name(name, results, "output"): value
+                for name, value in _by_name(bound).items()
+            }
+            for bound in (self.rtol, self.atol)
+        ]
+
+        def choose(name: str, usual: Tolerance) -> Tolerance:
+            others = OTHERS if usual != EXACT else name
+            pairs = zip(bounds, usual, strict=True)
+            return Tolerance(
+                *(by.get(name, by.get(others, value)) for by, value in pairs)
+            )
+
+        return {
+            name: choose(name, default_tolerance(value))
+            for name, value in results.items()
+        }
+
+    def at_least(self, usual: Tolerance) -> Tolerance:
+        """A tolerance, widened to the one that was given for all outputs."""
+        pairs = zip((self.rtol, self.atol), usual, strict=True)
+        return Tolerance(
+            *(max(_by_name(by).get(OTHERS, 0), value) for by, value in pairs)
+        )
+
+
+def _by_name(bound: Bound) -> Mapping[str, float]:
+    if bound is None:
+        return {}
+    return bound if isinstance(bound, Mapping) else {OTHERS: bound}
+
+
+def renamed(
+    given: Mapping[str, _T], known: Collection[str], noun: str
+) -> dict[str, _T]:
+    """Spell each key as the model does, with or without `:0`, or refuse it."""
+    return {resolve_name(name, known, noun): value for name, value in given.items()}

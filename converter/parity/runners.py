@@ -1,0 +1,141 @@
+"""The two sides of a check, behind one interface."""
+
+from __future__ import annotations
+
+import sys
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+from converter.errors import ConverterError
+from converter.ir import Program, TensorType, Type
+from converter.model import Model
+from converter.parity.child import Rejected, child_for, timed_out
+from converter.parity.frameworks import Port, Values
+from converter.parity.progress import working
+from converter.parity.subjects import Subject
+
+
+class Runner(ABC):
+    """Runs a model. If the model has state, each run carries on from the last."""
+
+    label: str
+    inputs: dict[str, Port]
+    outputs: list[str]
+
+    @abstractmethod
+    def run(self, feeds: Values, outputs: Sequence[str]) -> Values:
+        """Compute some outputs. Raises `Rejected` if the model will not run so."""
+
+    @abstractmethod
+    def reset(self) -> None: ...
+
+
+class FrameworkRunner(Runner):
+    """A model in TensorFlow or ONNX Runtime. Use it in a `with` block."""
+
+    def __init__(
+        self, subject: Subject, timeout: float | None, optimize: bool = False
+    ) -> None:
+        self.subject, self._timeout, self._optimize = subject, timeout, optimize
+        with working(f"Starting {subject.framework.title}"):
+            self._child = child_for(subject.framework)
+            self._key = next(self._child.keys)
+            self.reset()
+        self.label = f"{subject.framework.title} {self._child.version}"
+        self.inputs = self.call("describe", list(subject.inputs))
+        self.outputs = list(subject.outputs)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._child.alive:
+            self.call("close")
+
+    def call(self, method: str, *args: Any) -> Any:
+        return self._child.call(self._key, method, args, self._timeout)
+
+    def run(self, feeds: Values, outputs: Sequence[str]) -> Values:
+        return dict(self.call("run", feeds, list(outputs)))
+
+    def run_inner(self, history: Sequence[Values], tensors: Sequence[str]) -> Values:
+        """Make the calls of `history`, and fetch what tensors can be from the last."""
+        for feeds in history[:-1]:
+            self.run(feeds, self.outputs)
+        return dict(self.call("run_inner", history[-1], list(tensors)))
+
+    def reset(self) -> None:
+        self.call("open", self.subject.job(self._optimize))
+
+
+class OwnRunner(Runner):
+    """A program on Graphport's NumPy runtime."""
+
+    label = "Graphport"
+
+    def __init__(self, program: Program, timeout: float | None) -> None:
+        self.program, self.model, self._timeout = program, Model(program), timeout
+        self.inputs = ports_of(program)
+        self.outputs = list(program.outputs)
+
+    def run(self, feeds: Values, outputs: Sequence[str]) -> Values:
+        with deadline(self._timeout):
+            try:
+                results = self.model.run(self.taken(feeds))
+            except ConverterError as error:
+                raise Rejected(str(error)) from error
+        return {name: results[name] for name in outputs}
+
+    def taken(self, feeds: Values) -> Values:
+        """The feeds less the constants, which the import has built in."""
+        return {name: value for name, value in feeds.items() if name in self.inputs}
+
+    def reset(self) -> None:
+        self.model.reset()
+
+
+def ports_of(program: Program) -> dict[str, Port]:
+    """A program's inputs. Sizes that must be equal have one name."""
+    names: dict[object, str] = {}
+
+    def port(name: str, declared: Type) -> Port:
+        shape = declared.shape and tuple(
+            size if isinstance(size, int) else names.setdefault(size, f"#{len(names)}")
+            for size in declared.shape
+        )
+        dtype = declared.dtype if isinstance(declared, TensorType) else None
+        return Port(dtype, shape, name in program.defaults)
+
+    return {
+        name: port(name, declared) for name, declared in program.input_types.items()
+    }
+
+
+class _Expired(BaseException):
+    """Not an Exception, so that nothing on its way out takes it for a kernel's."""
+
+
+@contextmanager
+def deadline(seconds: float | None) -> Iterator[None]:
+    """Stop this thread's work at its first function call after the time is up."""
+    if seconds is None:
+        yield
+        return
+    end, before = time.monotonic() + seconds, sys.getprofile()
+
+    # Unlike an alarm signal, this hook works in any thread and on any system.
+    def watch(*_: object) -> None:
+        if time.monotonic() > end:
+            raise _Expired
+
+    try:
+        try:
+            sys.setprofile(watch)
+            yield
+        finally:
+            sys.setprofile(before)
+    except _Expired:
+        raise timed_out("Graphport", seconds) from None
