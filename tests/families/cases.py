@@ -219,8 +219,12 @@ def tf_op(op, /, *inputs, **attributes):
     def build(*tensors):
         from tensorflow.python.framework import op_def_library, op_def_registry
 
-        names = [argument.name for argument in op_def_registry.get(op).input_arg]
-        arguments = dict(zip(names, tensors, strict=True)) | attributes
+        definition = op_def_registry.get(op)
+        names = [argument.name for argument in definition.input_arg]
+        unset = [a.name for a in definition.attr if a.HasField("default_value")]
+        typed = {a.type_attr for a in definition.input_arg}
+        arguments = {name: None for name in unset if name not in typed}
+        arguments |= dict(zip(names, tensors, strict=True)) | attributes
         results = op_def_library.apply_op(op, **arguments)
         return list(results) if isinstance(results, tuple) else results
 
