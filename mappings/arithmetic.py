@@ -1,15 +1,77 @@
-"""Sums, products, quotients, remainders and extremes."""
+"""Sums, products, quotients, remainders, extremes and rounding."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import reduce
 
 from converter import ops
 from converter.ir import Value
+from converter.ir.dtypes import FLOAT32, is_integer, is_narrow_float
 from converter.mapper import Mapper, OnnxNode, TensorFlowNode, formula
 
-formula(ops.atan2, tensorflow="Atan2")
+from .broadcasting import binary
+
+
+def _rounding(rounded: Callable[[Value], Value]) -> Callable[[Value], Value]:
+    return lambda x: x if is_integer(x.dtype) else rounded(x)
+
+
+def _truncated_quotient(x: Value, y: Value) -> Value:
+    quotient = x / y
+    if is_integer(x.dtype):
+        return quotient
+    return ops.where(quotient < 0, ops.ceil(quotient), ops.floor(quotient))
+
+
+def _quotient_or_zero(x: Value, y: Value, is_zero: Value) -> Value:
+    # The inner choice keeps NaN out of the gradient.
+    return ops.where(is_zero, 0, x / ops.where(is_zero, 1, y))
+
+
+def _product_or_zero(x: Value, y: Value) -> Value:
+    return ops.where(ops.equal(y, 0) & ~ops.equal(x - x, 0), 0, x) * y
+
+
+def _mean(*terms: Value) -> Value:
+    dtype = terms[0].dtype
+    wide = [ops.cast(x, FLOAT32) if is_narrow_float(dtype) else x for x in terms]
+    return ops.cast(reduce(ops.add, wide) / len(terms), dtype)
+
+
+binary(ops.add, tensorflow="Add AddV2", onnx="Add")
+binary(ops.subtract, tensorflow="Sub", onnx="Sub")
+binary(ops.multiply, tensorflow="Mul", onnx="Mul")
+binary(ops.divide, tensorflow="Div RealDiv", onnx="Div")
+formula(ops.floor_divide, tensorflow="FloorDiv")
 formula(ops.floor_mod, tensorflow="FloorMod")
+formula(_truncated_quotient, tensorflow="TruncateDiv")
+formula(lambda x, y: _quotient_or_zero(x, y, ops.equal(y, 0)), tensorflow="DivNoNan")
+formula(lambda x, y: _quotient_or_zero(x, y, ops.equal(x, 0)), tensorflow="Xdivy")
+formula(_product_or_zero, tensorflow="MulNoNan")
+formula(lambda x, y: ops.conj(x - y) * (x - y), tensorflow="SquaredDifference")
+formula(lambda x: 1 / x, tensorflow="Inv Reciprocal", onnx="Reciprocal")
+formula(ops.square, tensorflow="Square")
+formula(ops.negative, tensorflow="Neg", onnx="Neg")
+formula(ops.absolute, tensorflow="Abs", onnx="Abs")
+formula(ops.sign, tensorflow="Sign", onnx="Sign")
+formula(_rounding(ops.floor), tensorflow="Floor", onnx="Floor")
+formula(_rounding(ops.ceil), tensorflow="Ceil", onnx="Ceil")
+formula(_rounding(ops.rint), tensorflow="Rint Round", onnx="Round")
+formula(lambda *xs: reduce(ops.maximum, xs), tensorflow="Maximum", onnx="Max")
+formula(lambda *xs: reduce(ops.minimum, xs), tensorflow="Minimum", onnx="Min")
+formula(_mean, onnx="Mean")
+
+
+class Sum(Mapper):
+    tensorflow_names = ("AddN", "AccumulateNV2")
+    onnx_names = ("Sum",)
+
+    def init_from_tensorflow(self, node: TensorFlowNode) -> None:
+        node.ignore("shape")
+
+    def build(self, *terms: Value) -> Value:
+        return reduce(ops.add, terms)
 
 
 class Remainder(Mapper):
@@ -36,10 +98,28 @@ class BiasAdd(Mapper):
         return x + ops.along_axis(bias, self.axis, like=x)
 
 
-formula(ops.add, tensorflow="Add AddV2", onnx="Add")
-formula(ops.subtract, tensorflow="Sub", onnx="Sub")
-formula(ops.multiply, tensorflow="Mul", onnx="Mul")
-formula(ops.divide, tensorflow="Div RealDiv", onnx="Div")
-formula(ops.negative, tensorflow="Neg", onnx="Neg")
-formula(lambda *xs: reduce(ops.maximum, xs), tensorflow="Maximum", onnx="Max")
-formula(lambda *xs: reduce(ops.minimum, xs), tensorflow="Minimum", onnx="Min")
+class Clip(Mapper):
+    onnx_names = ("Clip",)
+
+    def init_from_onnx(self, node: OnnxNode) -> None:
+        if node.opset < 11:
+            node.attribute_as_input("min", 1, FLOAT32)
+            node.attribute_as_input("max", 2, FLOAT32)
+
+    def build(
+        self, x: Value, low: Value | None = None, high: Value | None = None
+    ) -> Value:
+        low, high = (
+            None if bound is None else ops.scalar(ops.cast(bound, x.dtype))
+            for bound in (low, high)
+        )
+        if low is None:
+            return x if high is None else ops.minimum(x, high)
+        return ops.maximum(x, low) if high is None else ops.clip(x, low, high)
+
+
+# Where the bounds cross, TensorFlow gives the lower one and `clip` the upper.
+formula(
+    lambda x, low, high: ops.clip(x, low, ops.maximum(high, low)),
+    tensorflow="ClipByValue",
+)

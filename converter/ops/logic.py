@@ -54,6 +54,10 @@ def not_equal(x: Operand, y: Operand) -> Value:
     return ~equal(x, y)
 
 
+def is_finite(x: Value) -> Value:
+    return ~(is_nan(x) | is_inf(x))
+
+
 class Where(Primitive):
     """x where the condition holds and y elsewhere. All three broadcast."""
 

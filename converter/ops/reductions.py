@@ -134,6 +134,14 @@ reduce_all: Reduction = Reduction("reduce_all", np.all)
 reduce_any: Reduction = Reduction("reduce_any", np.any)
 
 
+def log_sum_exp(x: Value, axes: Axes | None, keepdims: bool = False) -> Value:
+    """log(sum(exp(x))), without overflow."""
+    peak = ops.stop_gradient(reduce_max(x, axes, True))
+    peak = ops.where(ops.is_finite(peak), peak, 0)
+    total = ops.log(reduce_sum(ops.exp(x - peak), axes, keepdims))
+    return total + ops.reshape(peak, ops.shape(total))
+
+
 class SumToShape(Primitive):
     """Undo a broadcast: sum the axes that the given shape lacks or has as 1."""
 

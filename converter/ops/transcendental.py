@@ -1,4 +1,4 @@
-"""Powers, logarithms and the most used trigonometric functions."""
+"""Powers, logarithms, and the circular and hyperbolic functions."""
 
 from __future__ import annotations
 
@@ -60,3 +60,15 @@ sigmoid: Elementwise = analytic(
 )
 atan2: Elementwise = Elementwise("atan2", np.arctan2, _atan2_vjp)
 """The angle of the point (x, y), given as y then x."""
+
+log1p: Elementwise = analytic("log1p", np.log1p, lambda x, _: 1 / (1 + x))
+expm1: Elementwise = analytic("expm1", np.expm1, lambda x, _: exp(x))
+tan: Elementwise = analytic("tan", np.tan, lambda _, y: 1 + y * y)
+asin: Elementwise = analytic("asin", np.arcsin, lambda x, _: 1 / sqrt(1 - x * x))
+acos: Elementwise = analytic("acos", np.arccos, lambda x, _: -1 / sqrt(1 - x * x))
+atan: Elementwise = analytic("atan", np.arctan, lambda x, _: 1 / (1 + x * x))
+sinh: Elementwise = analytic("sinh", np.sinh, lambda x, _: cosh(x))
+cosh: Elementwise = analytic("cosh", np.cosh, lambda x, _: sinh(x))
+asinh: Elementwise = analytic("asinh", np.arcsinh, lambda _, y: 1 / cosh(y))
+acosh: Elementwise = analytic("acosh", np.arccosh, lambda _, y: 1 / sinh(y))
+atanh: Elementwise = analytic("atanh", np.arctanh, lambda x, _: 1 / (1 - x * x))
