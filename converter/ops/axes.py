@@ -29,11 +29,13 @@ def normal_axes(axes: int | Iterable[int], rank: int | None) -> Axes:
     return found
 
 
-def axis_mask(axes: Value, rank: int) -> Value:
+def axis_mask(axes: Value, rank: int | Value) -> Value:
     """For each of `rank` axes, whether `axes` names it."""
     named = ops.reshape(ops.cast(axes, np.int64), (-1, 1))
-    ops.check((named >= -rank) & (named < rank), f"an axis exceeds rank {rank}")
-    return ops.reduce_any(ops.equal(named % max(rank, 1), np.arange(rank)), 0)
+    ops.check((named >= -rank) & (named < rank), "an axis is out of range", axes)
+    return ops.reduce_any(
+        ops.equal(named % ops.maximum(rank, 1), ops.arange(0, rank)), 0
+    )
 
 
 def each_axis(x: Value, mask: Value, apply: Callable[[Value, int], Value]) -> Value:

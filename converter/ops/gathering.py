@@ -12,7 +12,6 @@ import numpy as np
 
 from converter import ops
 from converter.ir import (
-    NO_GRADIENT,
     Array,
     Cotangent,
     Operand,
@@ -102,6 +101,29 @@ class GatherNd(Primitive):
         return [scatter_nd(ops.zeros_like(x), indices, grad, "add", wraps=wraps)]
 
 
+class GatherElements(Primitive):
+    """One element for each index, which takes the place of its own coordinate on `axis`."""
+
+    allocates = True
+    widens_halves = False
+
+    def __call__(self, x: Value, indices: Value, axis: int) -> Value:
+        return self.bind(x, indices, axis=normal_axis(axis, x.rank))[0]
+
+    def infer(self, x: Value, indices: Value, *, axis: int) -> TensorType:
+        require(is_integer(indices.dtype), "indices must be integers")
+        return TensorType(x.dtype, indices.shape)
+
+    def compute(self, x: Array, indices: Array, *, axis: int) -> Any:
+        require(x.ndim == indices.ndim, f"indices must have rank {x.ndim}")
+        key = list(np.indices(indices.shape, sparse=True))
+        key[axis] = indices
+        return x[tuple(key)]
+
+    def decompose(self, x: Value, indices: Value, *, axis: int) -> Value:
+        return gather_nd(x, _element_coordinates(indices, axis))
+
+
 class ScatterNd(Primitive):
     """x with the slices that `gather_nd` would read combined with `updates`.
 
@@ -149,7 +171,8 @@ class ScatterNd(Primitive):
             cleared = scatter_nd(grad, indices, ops.zeros_like(updates))
             return [cleared, None, gather_nd(grad, indices)]
         if reduction == "mul":
-            return [scatter_nd(grad, indices, updates, "mul"), None, NO_GRADIENT]
+            to_updates = gather_nd(grad * x, indices) * _other_factors(*operands)
+            return [scatter_nd(grad, indices, updates, "mul"), None, to_updates]
         kept = ops.cast(ops.equal(x, out), x.dtype)
         won = ops.cast(ops.equal(updates, gather_nd(out, indices)), x.dtype)
         share = grad / scatter_nd(kept, indices, won, "add")
@@ -170,6 +193,7 @@ class Nonzero(Primitive):
 
 gather: Gather = Gather("gather")
 gather_nd: GatherNd = GatherNd("gather_nd")
+gather_elements: GatherElements = GatherElements("gather_elements")
 scatter_nd: ScatterNd = ScatterNd("scatter_nd")
 nonzero: Nonzero = Nonzero("nonzero")
 
@@ -191,3 +215,93 @@ def scatter_along(updates: Value, indices: Value, size: Value, axis: int) -> Val
     block = ops.reshape(updates, [outer, sizes[axis], inner])
     summed = scatter_along(block, indices, size, 1)
     return ops.reshape(summed, _with_size(sizes, axis, size))
+
+
+def _other_factors(x: Value, indices: Value, updates: Value) -> Value:
+    """For each update, the product of the others that go to its place."""
+
+    def at_own_place(items: Value, reduction: str) -> Value:
+        blank = ops.full(ops.shape(x), int(reduction == "mul"), items.dtype)
+        return gather_nd(scatter_nd(blank, indices, items, reduction), indices)
+
+    is_zero = ops.equal(updates, 0)
+    safe, counted = ops.where(is_zero, 1, updates), ops.cast(is_zero, INT64)
+    other_zeros = at_own_place(counted, "add") - counted
+    # Where one other update is zero, it is a factor, which second derivatives need.
+    zeros = ops.where(is_zero, updates, 0)
+    zero = ops.where(other_zeros < 2, at_own_place(zeros, "add") - zeros, 0)
+    return at_own_place(safe, "mul") / safe * ops.where(other_zeros < 1, 1, zero)
+
+
+def positions(like: Value, axis: int) -> Value:
+    """Each element's own coordinate along one axis."""
+    steps = ops.along_axis(ops.arange(0, ops.dim(like, axis)), axis, like)
+    return ops.broadcast_to(steps, ops.shape(like))
+
+
+def _element_coordinates(indices: Value, axis: int) -> Value:
+    columns = [positions(indices, i) for i in range(indices.ndim)]
+    columns[axis] = ops.cast(indices, INT64)
+    return ops.stack(columns, -1)
+
+
+def scatter_elements(
+    x: Value, indices: Value, updates: Value, axis: int, reduction: str = "replace"
+) -> Value:
+    """Update the elements that `gather_elements` would read."""
+    coordinates = _element_coordinates(indices, normal_axis(axis, indices.ndim))
+    return scatter_nd(x, coordinates, updates, reduction)
+
+
+def with_batch_coordinates(x: Value, indices: Value, batch_dims: int) -> Value:
+    """Rows of coordinates that start with their own, along the axes shared with x."""
+    if not batch_dims:
+        return indices
+    fits = 0 < batch_dims < indices.ndim
+    require(fits, f"{indices.type} cannot have {batch_dims} batch axes")
+    for axis in range(batch_dims):
+        indices = ops.ensure_size(indices, axis, ops.dim(x, axis))
+    column = indices[..., :1]
+    own = [positions(column, axis) for axis in range(batch_dims)]
+    return ops.concat([*own, ops.cast(indices, INT64)], -1)
+
+
+def batch_gather(x: Value, indices: Value, axis: int, batch_dims: int) -> Value:
+    """TensorFlow's gather, in which x and `indices` share their first axes."""
+    if not batch_dims:
+        return gather(x, indices, axis, wraps=False)
+    axis = normal_axis(axis, x.ndim)
+    require(axis >= batch_dims, f"axis {axis} is one of the {batch_dims} batch axes")
+    coordinates = with_batch_coordinates(x, indices[..., None], batch_dims)
+    found = gather_nd(ops.move_axis(x, axis, batch_dims), coordinates, wraps=False)
+    # The axes between the batch and `axis` go back in front of those of the indices.
+    first, last = indices.ndim, indices.ndim + axis - batch_dims
+    order = [*range(batch_dims), *range(first, last), *range(batch_dims, first)]
+    return ops.transpose(found, [*order, *range(last, found.ndim)])
+
+
+def compress(x: Value, mask: Value, axis: int = 0) -> Value:
+    """The slices along an axis that a vector of booleans marks."""
+    return gather(x, true_places(mask), axis, wraps=False)
+
+
+def true_places(mask: Value) -> Value:
+    """The indices at which a vector of booleans holds."""
+    return ops.squeeze(nonzero(ops.ensure_shape(mask, [-1])), 1)
+
+
+def strides_of(sizes: Value) -> Value:
+    """How far apart neighbours along each axis are, in row-major order."""
+    axes = ops.arange(0, ops.dim(sizes, 0))
+    return ops.reduce_prod(ops.where(axes[:, None] < axes, sizes, 1), 1)
+
+
+def ravel(coordinates: Value, sizes: Value) -> Value:
+    """Row-major numbers, for coordinates along a last axis."""
+    return ops.reduce_sum(coordinates * strides_of(sizes), -1)
+
+
+def unravel(numbers: Value, sizes: Value) -> Value:
+    """Coordinates along a new last axis, for row-major numbers."""
+    sizes = ops.maximum(sizes, 1)
+    return numbers[..., None] // strides_of(sizes) % sizes

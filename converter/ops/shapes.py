@@ -29,7 +29,7 @@ from converter.ir import (
 )
 from converter.ir.dtypes import INT64, is_integer, zero
 from converter.ir.sizes import is_nonnegative, is_size, product
-from converter.ops.axes import Axes, normal_axes
+from converter.ops.axes import Axes, normal_axes, normal_axis
 from converter.ops.elementwise import alike, common_dtype
 
 Sizes: TypeAlias = Value | Array | Sequence[int | Value]
@@ -111,6 +111,9 @@ class Reshape(Movement):
         target = sizes.tolist()
         if min(target, default=0) < -1:
             raise ValueError(f"cannot reshape to {target}")
+        if -1 in target and 0 in target:  # As in TensorFlow, zeros cancel each other.
+            total, rest = (math.prod(filter(None, s)) for s in (x.shape, target))
+            target[target.index(-1)] = total // abs(rest)
         return x.reshape(target)
 
     def vjp(self, grad: Value, _: Value, x: Value, sizes: Value) -> list[Cotangent]:
@@ -288,6 +291,20 @@ def size(x: Value) -> Value:
 def scalar(x: Value) -> Value:
     """The one element of a tensor of any rank."""
     return reshape(x, ())
+
+
+def flatten(x: Value) -> Value:
+    return reshape(x, [size(x)])
+
+
+def ensure_size(x: Value, axis: int, size: int | Value) -> Value:
+    """x, which must have the given size along one axis."""
+    if x.rank is None:
+        found = dim(x, axis)
+        ops.check(ops.equal(found, size), f"axis {axis} has the wrong size", found)
+        return x
+    axis = normal_axis(axis, x.rank)
+    return ops.ensure_shape(x, [size if i == axis else -1 for i in range(x.rank)])
 
 
 def full(sizes: Sizes, fill: Operand, dtype: DTypeLike | None = None) -> Value:

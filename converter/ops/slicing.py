@@ -200,6 +200,7 @@ def subscript(x: Value, key: Any) -> Value:
         return [*enumerate(ahead), *((-1 - i, item) for i, item in enumerate(behind))]
 
     taken = places(lambda item: item is not None)
+    require(x.rank is None or len(taken) <= x.rank, f"too many indices for {x.type}")
     cuts = {
         axis: _bounds(item)
         for axis, item in taken

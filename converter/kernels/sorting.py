@@ -1,0 +1,20 @@
+"""Ranking and grouping elements."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from converter.ir.dtypes import Array
+
+
+def top_indices(x: Array, k: int, largest: bool) -> Array:
+    """Where the k extremes of each row are, the most extreme first. Ties keep their order."""
+    keys = x if not largest else -x if x.dtype.kind == "f" else ~x
+    if not 0 < 4 * k < x.shape[-1] or not x.size:
+        return np.argsort(keys, axis=-1, kind="stable")[..., :k]
+    # A partition breaks ties at will, so it must keep all that tie for the last place.
+    last = np.partition(keys, k - 1, axis=-1)[..., k - 1 : k]
+    count = int(np.max(np.sum(~(keys > last), axis=-1)))
+    candidates = np.sort(np.argpartition(keys, count - 1, axis=-1)[..., :count])
+    order = np.argsort(np.take_along_axis(keys, candidates, -1), axis=-1, kind="stable")
+    return np.take_along_axis(candidates, order[..., :k], -1)

@@ -1,0 +1,194 @@
+"""Ops that cut a block out of a tensor, or put a border round one."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from converter import ops
+from converter.ir import Value, known, require
+from converter.ir.dtypes import INT64
+from converter.mapper import Mapper, OnnxNode, TensorFlowNode
+from converter.ops.borders import extend
+
+
+def _for_all_axes(x: Value, axes: Value, entries: Value, default: int) -> Value:
+    """A row for each axis of x, from rows for those that `axes` names."""
+    blank = ops.full([x.ndim, ops.shape(entries)[1:]], default, INT64)
+    return ops.scatter_nd(blank, ops.as_sizes(axes)[:, None], entries)
+
+
+class Slice(Mapper):
+    """A size of -1 reaches to the end."""
+
+    tensorflow_names = ("Slice",)
+
+    def build(self, x: Value, begin: Value, size: Value) -> Value:
+        rank = x.ndim if begin.size is None else begin.size
+        begin, size = (ops.ensure_shape(ops.as_sizes(v), [rank]) for v in (begin, size))
+        is_inside = (begin >= 0) & ((begin <= 0) | (begin <= ops.shape(x)))
+        if (start := known(begin)) is None or start.any():
+            ops.check(is_inside, "the slice begins out of range", begin)
+        stops = ops.where(ops.equal(size, -1), ops.END, begin + size)
+        return ops.ensure_shape(ops.strided_slice(x, begin, stops, range(rank)), size)
+
+
+class OnnxSlice(Mapper):
+    onnx_names = ("Slice",)
+
+    def init_from_onnx(self, node: OnnxNode) -> None:
+        for position, name in enumerate(("starts", "ends", "axes"), 1):
+            node.attribute_as_input(name, position)
+
+    def build(
+        self,
+        x: Value,
+        starts: Value,
+        stops: Value,
+        axes: Value | None = None,
+        steps: Value | None = None,
+    ) -> Value:
+        starts, stops = ops.as_sizes(starts), ops.as_sizes(stops)
+        count = ops.dim(starts, 0)
+        axes = ops.arange(0, count) if axes is None else ops.as_sizes(axes)
+        is_forward = steps is None
+        steps = ops.full([count], 1, INT64) if steps is None else ops.as_sizes(steps)
+        if not is_forward and not np.all(known(steps > 0)):
+            # Going backwards from before the first element still takes that one.
+            first = -ops.gather(ops.shape(x), axes)
+            starts = ops.where((steps < 0) & (starts < first), first, starts)
+        if (listed := known(axes)) is not None:
+            return ops.strided_slice(x, starts, stops, listed.flat, steps)
+        starts, stops, steps = (
+            _for_all_axes(x, axes, bound, default)
+            for bound, default in [(starts, 0), (stops, ops.END), (steps, 1)]
+        )
+        return ops.strided_slice(x, starts, stops, range(x.ndim), steps)
+
+
+class StridedSlice(Mapper):
+    """Python's subscript. Bit i of each mask says what kind item i is."""
+
+    tensorflow_names = ("StridedSlice",)
+
+    def init_from_tensorflow(self, node: TensorFlowNode) -> None:
+        kinds = "begin", "end", "ellipsis", "new_axis", "shrink_axis"
+        self.masks = {kind: node.int(f"{kind}_mask") for kind in kinds}
+        require(self.masks["ellipsis"].bit_count() <= 1, "it has more than one `...`")
+
+    def build(self, x: Value, *bounds: Value) -> Value:
+        counts = [bound.size for bound in bounds if bound.size is not None]
+        require(
+            len(set(counts)) == 1, "its bounds must have one length, which is known"
+        )
+        vectors = [ops.ensure_shape(ops.as_sizes(b), counts[:1]) for b in bounds]
+        return x[tuple(self._item(i, *vectors) for i in range(counts[0]))]
+
+    def _item(self, i: int, begin: Value, end: Value, strides: Value) -> Any:
+        kinds = {kind for kind, mask in self.masks.items() if mask >> i & 1}
+        if "ellipsis" in kinds:
+            return ...
+        if "new_axis" in kinds:
+            return None
+        if "shrink_axis" in kinds:
+            ops.check(strides[i] > 0, "an index must have a positive stride")
+            return begin[i]
+        return slice(
+            None if "begin" in kinds else begin[i],
+            None if "end" in kinds else end[i],
+            None if known(strides[i]) == 1 else strides[i],
+        )
+
+
+class TensorStridedSliceUpdate(StridedSlice):
+    tensorflow_names = ("TensorStridedSliceUpdate",)
+
+    def build(self, x: Value, *operands: Value) -> Value:
+        *bounds, updates = operands
+        numbered = ops.reshape(ops.arange(0, ops.size(x)), ops.shape(x))
+        places = super().build(numbered, *bounds)
+        updates = ops.flatten(ops.broadcast_to(updates, ops.shape(places)))
+        places = ops.flatten(places)[:, None]
+        flat = ops.scatter_nd(ops.flatten(x), places, updates, wraps=False)
+        return ops.reshape(flat, ops.shape(x))
+
+
+class Pad(Mapper):
+    tensorflow_names = ("Pad", "PadV2")
+
+    def build(self, x: Value, widths: Value, fill: Value | None = None) -> Value:
+        return ops.pad(x, widths, fill)
+
+
+class MirrorPad(Mapper):
+    tensorflow_names = ("MirrorPad",)
+
+    def init_from_tensorflow(self, node: TensorFlowNode) -> None:
+        self.mode = node.choice(
+            "mode", {"REFLECT": "reflect", "SYMMETRIC": "symmetric"}
+        )
+
+    def build(self, x: Value, widths: Value) -> Value:
+        widths = ops.cast(widths, INT64)
+        room = ops.shape(x)[:, None] - int(self.mode == "reflect")
+        fits = widths <= ops.maximum(room, 0)
+        ops.check(fits, "the border is wider than what it mirrors", widths)
+        return extend(x, widths, self.mode)
+
+
+class OnnxPad(Mapper):
+    """A negative width crops."""
+
+    onnx_names = ("Pad",)
+
+    def init_from_onnx(self, node: OnnxNode) -> None:
+        modes = "constant", "reflect", "edge", "wrap"
+        self.mode = node.choice("mode", dict(zip(modes, modes, strict=True)))
+        node.attribute_as_input("paddings" if node.opset < 2 else "pads", 1)
+        node.attribute_as_input("value", 2, np.float32)
+
+    def build(
+        self,
+        x: Value,
+        pads: Value,
+        fill: Value | None = None,
+        axes: Value | None = None,
+    ) -> Value:
+        widths = ops.transpose(ops.reshape(ops.as_sizes(pads), [2, -1]), [1, 0])
+        if axes is not None:
+            widths = _for_all_axes(x, axes, widths, 0)
+        if self.mode != "constant":
+            return extend(_crop(x, widths), ops.maximum(widths, 0), self.mode)
+        fill = None if fill is None or fill.size == 0 else ops.cast(fill, x.dtype)
+        return _crop(ops.pad(x, ops.maximum(widths, 0), fill), widths)
+
+
+def _crop(x: Value, widths: Value) -> Value:
+    """Take off as much as the negative widths say."""
+    if np.all(known(widths >= 0)):
+        return x
+    cuts = ops.maximum(-widths, 0)
+    before, after = cuts[:, 0], cuts[:, 1]
+    ops.check(before + after <= ops.shape(x), "it crops more than there is", widths)
+    stops = ops.where(after > 0, -after, ops.END)
+    return ops.strided_slice(x, before, stops, range(x.ndim))
+
+
+class CenterCropPad(Mapper):
+    onnx_names = ("CenterCropPad",)
+
+    def init_from_onnx(self, node: OnnxNode) -> None:
+        self.axes = node.get("axes")
+
+    def build(self, x: Value, sizes: Value) -> Value:
+        axes = ops.normal_axes(self.axes or range(x.ndim), x.ndim)
+        sizes = ops.ensure_shape(ops.as_sizes(sizes), [len(axes)])
+        target = [
+            sizes[axes.index(i)] if i in axes else ops.dim(x, i) for i in range(x.ndim)
+        ]
+        growth = ops.as_sizes(target) - ops.shape(x)
+        before = growth / 2  # Rounds towards zero, as cropping needs.
+        widths = ops.stack([before, growth - before], 1)
+        padded = ops.pad(_crop(x, widths), ops.maximum(widths, 0))
+        return ops.ensure_shape(padded, target)
