@@ -7,10 +7,10 @@ from typing import ClassVar
 
 from converter import ops
 from converter.ir import Value
-from converter.ir.dtypes import FLOAT32, is_float, is_narrow_float
+from converter.ir.dtypes import is_float
 from converter.mapper import Mapper, OnnxNode, TensorFlowNode, formula
 from converter.ops import activations
-from converter.ops.activations import elu, gelu, softplus, swish
+from converter.ops.activations import elu, gelu, softplus, swish, widened
 
 formula(ops.relu, tensorflow="Relu", onnx="Relu")
 formula(ops.relu6, tensorflow="Relu6")
@@ -154,8 +154,7 @@ class GatedLinearUnit(Mapper):
 
     def build(self, a: Value, b: Value) -> Value:
         b = ops.ensure_shape(b, ops.shape(a))
-        wide = FLOAT32 if is_narrow_float(a.dtype) else a.dtype
-        return ops.cast(self.gate.build(ops.cast(a, wide)) * ops.cast(b, wide), a.dtype)
+        return ops.cast(self.gate.build(widened(a)) * widened(b), a.dtype)
 
 
 def _hardmax(x: Value, axis: int) -> Value:

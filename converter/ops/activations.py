@@ -7,7 +7,7 @@ from typing import Any
 
 from converter import ops
 from converter.ir import Array, Cotangent, Primitive, Type, Value, require
-from converter.ir.dtypes import dtype_name, is_float
+from converter.ir.dtypes import FLOAT32, dtype_name, is_float, is_narrow_float
 from converter.kernels import activations as kernels
 from converter.kernels.activations import GELU_CUBIC, GELU_SCALE
 from converter.ops.elementwise import Elementwise
@@ -15,6 +15,11 @@ from converter.ops.elementwise import Elementwise
 
 def require_floats(x: Value) -> None:
     require(is_float(x.dtype), f"it needs floats, but is given {dtype_name(x.dtype)}")
+
+
+def widened(x: Value) -> Value:
+    """x in float32 if it is narrower, for a formula that must round only once."""
+    return ops.cast(x, FLOAT32) if is_narrow_float(x.dtype) else x
 
 
 class Softmax(Primitive):
