@@ -22,9 +22,8 @@ def convolve(x: Array, filters: Array, window: Window, groups: int) -> Array:
     positions = window.positions(x.shape[1:-1])
     shape, dtype = (len(x), *positions, filters.shape[-1]), x.dtype
     if x.shape[-1] != filters.shape[-2] * groups or shape[-1] % groups:
-        raise ValueError(
-            f"filters {list(filters.shape)} in {groups} groups do not fit {list(x.shape)}"
-        )
+        grouped = f"{list(filters.shape)} in {groups} groups"
+        raise ValueError(f"filters {grouped} do not fit {list(x.shape)}")
     if 0 in shape or filters.size == 0:
         return np.zeros(shape, dtype)
     x, filters = _widen(x, filters, terms=filters.size // shape[-1])
@@ -132,7 +131,7 @@ def _blocks(windows: Array) -> Iterator[Array]:
 
 def _depthwise(x: Array, filters: Array, window: Window, positions: Ints) -> Array:
     lines = _window_lines(x, window, positions)
-    weights = _along_line(filters[..., 0, :], positions[-1])
+    weights = along_line(filters[..., 0, :], positions[-1])
     outer, taps, line = _line_axes(len(positions))
     y: Array = np.einsum(
         lines, [*outer, *taps, line], weights, [*taps, line], [*outer, line]
@@ -179,8 +178,8 @@ def _line_axes(rank: int) -> tuple[range, range, int]:
     return range(rank), range(rank, 2 * rank), 2 * rank
 
 
-def _along_line(per_channel: Array, width: int) -> Array:
-    """Tile the last axis."""
+def along_line(per_channel: Array, width: int) -> Array:
+    """Repeat the last axis for each of `width` pixels."""
     return (
         per_channel[..., None, :].repeat(width, -2).reshape(*per_channel.shape[:-1], -1)
     )

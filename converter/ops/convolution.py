@@ -1,4 +1,4 @@
-"""Convolution at any spatial rank, and its two adjoints, which close it under gradients.
+"""Convolution at any spatial rank, and its two gradients.
 
 Inputs are `[batch, *spatial, channels]`. Filters are `[*size, inputs, outputs]`, where
 `inputs` counts one group's channels and `outputs` all groups', a group at a time.

@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from converter.ir import Graph, Program
+from converter.passes.fold_pads import fold_pads
+from converter.passes.fold_scales import fold_scales
+from converter.passes.fuse_convolutions import fuse_convolutions
 from converter.passes.parameters import freeze
 from converter.passes.prune import prune
+from converter.passes.transposes import cancel_transposes
 
 Pass = Callable[[Graph], Graph]
 
-_TIDYING: list[Pass] = [prune]
+_TIDYING: list[Pass] = [prune, cancel_transposes, fold_pads, fold_scales]
 """Good for any use. Each returns its graph at once if it has nothing to do."""
 
-_FUSING: list[Pass] = []
+_FUSING: list[Pass] = [fuse_convolutions]
 """These may bring in primitives that only the runtime knows."""
 
 
