@@ -14,11 +14,12 @@ from typing import Any
 from converter import ops
 from converter.ir import Graph, Node, Value, rewrite
 from converter.ops import Axes, inverse_permutation
+from converter.ops.resize import resize
 
 _Readers = dict[Value, list[Node | None]]
 
 _ALL_OPERANDS = (ops.where, ops.cast, ops.concat, ops.stop_gradient)
-_FIRST_OPERAND = (ops.pad, ops.strided_slice, ops.flip, ops.tile)
+_FIRST_OPERAND = (ops.pad, ops.strided_slice, ops.flip, ops.tile, resize)
 _ROUNDS = 4
 
 
@@ -201,8 +202,8 @@ def _permuted(node: Node, operands: list[Value], perm: Axes) -> Value:
         attributes["axis"] = perm[attributes["axis"]]
     if "axes" in attributes:
         axes = tuple(perm[axis] for axis in attributes["axes"])
-        is_sliced = node.primitive is ops.strided_slice
-        attributes["axes"] = axes if is_sliced else tuple(sorted(axes))
+        is_ordered = node.primitive in (ops.strided_slice, resize)
+        attributes["axes"] = axes if is_ordered else tuple(sorted(axes))
     (result,) = node.primitive.bind(*operands, **attributes)
     return ops.transpose(result, _result_permutation(node, perm))
 
