@@ -169,6 +169,13 @@ def test_a_dataset_is_refused_with_the_place_to_cut():
     assert model.inputs["IteratorGetNext"].shape[1:] == (3,)
 
 
+def test_stablehlo_is_refused(graph):
+    types = dict.fromkeys(["Tin", "Tout"], v1.AttrValue(list={"type": [1]}))
+    graph.node.add(name="jax", op="XlaCallModule", input=["y"], attr=types)
+    with pytest.raises(ConverterError, match="StableHLO"):
+        converter.load(graph)
+
+
 def test_python_is_refused():
     with graph_mode() as graph:
         v1.py_func(abs, [v1.placeholder(tf.float32)], tf.float32)

@@ -77,6 +77,7 @@ def session(request):
 
 
 def test_a_checkpoint_that_was_moved(session, tmp_path):
+    (tmp_path / "old").mkdir()
     saver = v1.train.Saver(sharded=True)
     saver.save(session, str(tmp_path / "old" / "m"), 7, write_meta_graph=False)
     saver.export_meta_graph(str(tmp_path / "old" / "graph.meta"))
@@ -203,20 +204,24 @@ def test_a_mutable_table_is_restored_and_kept(tmp_path, dense):
         table = tables.DenseHashTable(tf.string, tf.int64, 0, "<empty>", "<gone>")
     else:
         table = tables.MutableHashTable(tf.string, tf.int64, 0)
-    table.insert(["elm", "ash"], [40, 7])
+    table.insert(tf.constant(["elm", "ash"]), tf.constant([40, 7], tf.int64))
 
     def count(x):
         table.insert(x, table.lookup(x) + 1)
-        table.remove(["ash"])
-        return table.lookup(WORDS), table.size()
+        table.remove(tf.constant(["ash"]))
+        return table.lookup(tf.constant(WORDS)), table.size()
 
     save_function(tmp_path, count, WORDS, table=table)
     check_saved_model(tmp_path, {"x": WORDS[:2]}, {"x": WORDS}, {"x": WORDS[:0]})
 
 
 def test_a_table_that_is_not_used_does_no_harm(tmp_path):
-    pairs = tf.data.Dataset.from_tensor_slices((["oak"], [1]))
-    table = tf.lookup.StaticHashTable(tf.data.experimental.DatasetInitializer(pairs), 0)
+    class FromDataset(tf.lookup.KeyValueTensorInitializer):
+        def initialize(self, table):
+            pairs = tf.data.Dataset.from_tensor_slices((["oak"], [1]))
+            return tf.data.experimental.DatasetInitializer(pairs).initialize(table)
+
+    table = tf.lookup.StaticHashTable(FromDataset(["oak"], [1]), 0)
     save_function(tmp_path / "unused", lambda x: -x, X, table=table)
     np.testing.assert_array_equal(
         converter.load(tmp_path / "unused")(x=X)["output_0"], -X
@@ -234,12 +239,3 @@ def test_a_keras_export(tmp_path):
         str(tmp_path), verbose=False
     )
     check_saved_model(tmp_path, {"x": X[None]})
-
-
-def test_stablehlo_is_refused(linear, tmp_path):
-    saved = SavedModel.FromString((linear / "saved_model.pb").read_bytes())
-    for function in saved.meta_graphs[0].graph_def.library.function:
-        for node in function.node_def:
-            node.op = "XlaCallModule" if node.op == "MatMul" else node.op
-    with pytest.raises(ConverterError, match="StableHLO"):
-        converter.load(saved)

@@ -18,6 +18,7 @@ from converter.formats.tensorflow.meta_graph import (
 from converter.formats.tensorflow.tensors import is_handle
 
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2"})
+_NO_KEYS = Signature({}, {})
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,16 @@ def choose_signature(meta: MetaGraph, selection: Selection) -> Signature | None:
 
 
 def resolve(meta: MetaGraph, selection: Selection) -> Endpoints:
-    graph, signature = meta.graph, choose_signature(meta, selection)
-    keys = signature or Signature({}, {})
+    return _resolve(meta, selection, choose_signature(meta, selection) or _NO_KEYS)
+
+
+def leading_to(meta: MetaGraph, edge: Edge) -> Endpoints:
+    """All that computes one tensor from the placeholders, whatever signatures say."""
+    return _resolve(meta, Selection(outputs=[str(edge)]), _NO_KEYS)
+
+
+def _resolve(meta: MetaGraph, selection: Selection, keys: Signature) -> Endpoints:
+    graph = meta.graph
     if selection.outputs:
         outputs = _find(graph, selection.outputs, keys.outputs)
     else:

@@ -133,7 +133,7 @@ class Importer:
         mapper = registry.find("tensorflow", node.op)
         if mapper is None:
             if node.op in ("Placeholder", "PlaceholderV2"):
-                raise Unavailable(f"{node} is of a dtype that cannot be fed.")
+                raise Unavailable(f"{node} is needed, but cannot be fed.")
             # A pure op may do no harm: functions have results that nothing reads.
             if node.signature and node.signature.is_stateful:
                 raise NodeError(self._unsupported)

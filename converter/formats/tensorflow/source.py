@@ -13,6 +13,7 @@ from converter.formats.source import Selection, Source
 from converter.formats.tensorflow.endpoints import (
     Endpoints,
     choose_meta_graph,
+    leading_to,
     resolve,
 )
 from converter.formats.tensorflow.files import parse
@@ -44,7 +45,7 @@ class TensorFlowSource(Source):
 
     def program(self, selection: Selection) -> Program:
         ends = self.endpoints(selection)
-        return _import(ends, saved_contents(ends.meta))
+        return _import(ends, saved_contents(ends.meta, ends.nodes))
 
 
 def _import(ends: Endpoints, saved: Mapping[Cell, Stored]) -> Program:
@@ -106,8 +107,7 @@ def _input_type(
 def _inferred_type(meta: MetaGraph, edge: Edge, saved: Mapping[Cell, Stored]) -> Type:
     """The type of a tensor at which the graph is cut. A file's notes may be stale."""
     with suppress(ConverterError):
-        before = resolve(meta, Selection(outputs=[str(edge)]))
-        found = _import(before, saved).output_types[str(edge)]
+        found = _import(leading_to(meta, edge), saved).output_types[str(edge)]
         if isinstance(found, TensorType) and found.shape is not None:
             sizes = [size if isinstance(size, int) else None for size in found.shape]
             return TensorType(found.dtype, sizes)

@@ -19,10 +19,12 @@ _RESTORES = ("Restore", "RestoreSlice", "RestoreV2")
 _ASSIGNS = ("Assign", "AssignVariableOp")
 
 
-def saved_contents(meta: MetaGraph) -> dict[Cell, Stored]:
+def saved_contents(meta: MetaGraph, each_run: list[Node]) -> dict[Cell, Stored]:
     """Nothing is read yet, and what went wrong is raised only by a cell that is."""
+    left_to_runs = {node.name for node in each_run}
+    inits = [edge for edge in meta.init_targets if edge.node not in left_to_runs]
     with Builder(growth=math.inf), Store({}, meta.read_file) as store:
-        for targets in filter(None, [meta.restore_targets, meta.init_targets]):
+        for targets in filter(None, [meta.restore_targets, inits]):
             nodes = meta.graph.prune(targets, meta.assets)
             _Starter(meta, nodes).emit(targets, {})
     contents = store.writes[0].contents
