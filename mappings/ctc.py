@@ -60,7 +60,7 @@ class CtcGreedyDecoder(Mapper):
             ops.stack([chosen[:, 0], ops.gather_nd(counts, chosen) - 1], 1),
             ops.gather_nd(labels, chosen),
             ops.as_sizes([ops.dim(labels, 0), ops.maximum(ops.reduce_max(counts), 0)]),
-            ops.stop_gradient(-ops.reduce_sum(scores, 1, keepdims=True)),
+            -ops.reduce_sum(scores, 1, keepdims=True),
         ]
 
 

@@ -11,6 +11,7 @@ from converter.ir import Value, constant, known
 from converter.ir.dtypes import FLOAT32, INT32, INT64
 from converter.mapper import Mapper, OnnxNode, TensorFlowNode, formula
 from converter.ops.detection import non_max_suppression, overlaps_with, select_in_turn
+from converter.ops.sorting import top_k
 
 
 def _limit(count: Value) -> Value:
@@ -93,6 +94,58 @@ def _with_overlaps(
 
 
 formula(_with_overlaps, tensorflow="NonMaxSuppressionWithOverlaps")
+
+
+class CombinedNonMaxSuppression(Mapper):
+    tensorflow_names = ("CombinedNonMaxSuppression",)
+
+    def init_from_tensorflow(self, node: TensorFlowNode) -> None:
+        self.pad_per_class = node.bool("pad_per_class")
+        self.clips = node.bool("clip_boxes")
+
+    def build(
+        self,
+        boxes: Value,
+        scores: Value,
+        per_class: Value,
+        total: Value,
+        *thresholds: Value,
+    ) -> list[Value]:
+        scores = ops.ensure_shape(scores, [-1] * 3)
+        images, count, classes = (ops.dim(scores, axis) for axis in range(3))
+        boxes = ops.ensure_shape(boxes, [images, count, -1, 4])
+        ops.check(
+            (per_class > 0) & (total > 0), "the numbers of boxes must be positive"
+        )
+        per_class, total = ops.cast(per_class, INT64), ops.cast(total, INT64)
+        if self.pad_per_class:
+            total = ops.minimum(total, per_class * classes)
+
+        # Classes share one set of boxes or have one each, and each set acts as an image.
+        sets = ops.dim(boxes, 2)
+        sharing = classes // sets
+        boxes = ops.reshape(ops.move_axis(boxes, 2, 1), [images * sets, count, 4])
+        scores = ops.reshape(
+            ops.move_axis(scores, 2, 1), [images * sets, sharing, count]
+        )
+        rows = non_max_suppression(boxes, scores, per_class, *thresholds)
+        nothing = ops.full(ops.shape(scores), -np.inf, FLOAT32)
+        kept = ops.scatter_nd(nothing, rows, ops.gather_nd(scores, rows))
+        kept = ops.reshape(kept, [images, classes * count])
+
+        found = ops.minimum(total, classes * count)
+        best, place = top_k(kept, found, 1)
+        label, is_real = place // count, best > -np.inf
+        owner = ops.arange(0, images)[:, None] * sets + label // sharing
+        corners = ops.gather_nd(boxes, ops.stack([owner, place % count], 2))
+        corners = ops.clip(corners, 0, 1) if self.clips else corners
+        widths = [(0, 0), (0, total - found)]
+        return [
+            ops.pad(ops.where(is_real[..., None], corners, 0), [*widths, (0, 0)]),
+            ops.pad(ops.where(is_real, best, 0), widths),
+            ops.pad(ops.where(is_real, ops.cast(label, FLOAT32), 0), widths),
+            ops.reduce_sum(ops.cast(is_real, INT32), 1),
+        ]
 
 
 class SuppressEachClass(Mapper):

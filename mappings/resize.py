@@ -101,7 +101,7 @@ class ScaleAndTranslate(Mapper):
 
     def build(self, images: Value, size: Value, scale: Value, shift: Value) -> Value:
         x, size = images_and_size(ops.cast(images, FLOAT32), size)
-        scale, shift = _fixed(scale), _fixed(shift)
+        scale, shift = untrained(scale), untrained(shift)
         ops.check(scale > 0, "the scale must be positive", scale)
         for i in range(2):
             length, step = ops.cast(ops.dim(x, i + 1), FLOAT32), 1 / scale[i]
@@ -162,7 +162,7 @@ class Resize(Mapper):
         self.how = how
 
     def build(self, x: Value, *optional: Value | None) -> Value:
-        given = [None if v is None or v.size == 0 else _fixed(v) for v in optional]
+        given = [None if v is None or v.size == 0 else untrained(v) for v in optional]
         region, scales, sizes = [*given, None, None][:3]
         target = scales if sizes is None else sizes
         if target is None:
@@ -252,10 +252,10 @@ class Resize(Mapper):
         return ops.where(inside, x, self.fill)
 
 
-def _fixed(setting: Value) -> Value:
-    """A value that says how to resize, and so is neither trained nor differentiated."""
+def untrained(setting: Value) -> Value:
+    """A setting such as a scale, which is no parameter and has no gradient."""
     array = known(setting)
-    return ops.stop_gradient(setting) if array is None else constant(array)
+    return ops.prevent_gradient(setting) if array is None else constant(array)
 
 
 def _scaled(lengths: Value, scales: Value) -> Value:

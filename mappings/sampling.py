@@ -10,7 +10,7 @@ from converter.mapper import Mapper, OnnxNode, TensorFlowNode
 from converter.ops.regions import roi_align, roi_max_pool
 from converter.ops.sampling import crop_and_resize, grid_sample, projective_transform
 
-from .resize import images_and_size
+from .resize import images_and_size, untrained
 
 
 class CropAndResize(Mapper):
@@ -47,11 +47,11 @@ class ProjectiveTransform(Mapper):
         self, images: Value, transforms: Value, size: Value, fill: Value | None = None
     ) -> Value:
         images, size = images_and_size(images, size)
-        transforms = ops.ensure_shape(transforms, [-1, 8])
+        transforms = ops.ensure_shape(untrained(transforms), [-1, 8])
         count = ops.dim(transforms, 0)
         fits = ops.equal(count, 1) | ops.equal(count, ops.dim(images, 0))
         ops.check(fits, "it needs one transform, or one for each image", count)
-        fill = constant(0, FLOAT32) if fill is None else ops.scalar(fill)
+        fill = constant(0, FLOAT32) if fill is None else ops.scalar(untrained(fill))
         return projective_transform(
             images, transforms, size, fill, method=self.method, edges=self.edges
         )

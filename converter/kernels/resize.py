@@ -1,4 +1,4 @@
-"""Weighted sums of slices along one axis, which every kind of resizing comes down to."""
+"""Weighted sums of slices along one axis, of which every resize is made."""
 
 from __future__ import annotations
 

@@ -73,7 +73,7 @@ class CtcLoss(Primitive):
             ops.check(fits, "a sequence has more labels than frames")
         states, last = _states(owners, labels, sequences, classes - 1, collapse_labels)
 
-        log_probs = logits - _log_sum_exp(logits, 2)[..., None]
+        log_probs = logits - ops.log_sum_exp(logits, (2,))[..., None]
         emits = ops.cast(
             ops.equal(states[..., None], ops.arange(0, classes)), logits.dtype
         )
@@ -83,7 +83,7 @@ class CtcLoss(Primitive):
         is_blank = ops.equal(states, classes - 1)
         paths = _path_scores(emitted, states, is_blank, last, lengths, merge_repeated)
 
-        likelihood = _log_sum_exp(paths[0], 1)
+        likelihood = ops.log_sum_exp(paths[0], (1,))
         shares = ops.exp(
             paths - ops.where(likelihood > -np.inf, likelihood, 0)[:, None]
         )
@@ -96,7 +96,7 @@ class CtcLoss(Primitive):
 def _states(
     owners: Value, labels: Value, sequences: Value, blank: Value, collapse: bool
 ) -> tuple[Value, Value]:
-    """Each sequence's labels with blanks around them, and the number of its last state."""
+    """Each sequence's labels with blanks around them, and its last state's number."""
 
     def previous(x: Value) -> Value:
         return ops.pad(x, [(1, 0)], -1)[:-1]
@@ -145,14 +145,14 @@ def _path_scores(
     def forward(time: Value, reach: Value) -> tuple[Value, Value]:
         here = reach + emitted[time]
         ways = [here + stay, shifted(here, 1), shifted(here, 2) + skip]
-        return here, _log_sum_exp(ops.stack(ways, 0), 0)
+        return here, ops.log_sum_exp(ops.stack(ways, 0), (0,))
 
     def backward(step: Value, rest: Value) -> tuple[Value, Value]:
         time = frames - 1 - step
         rest = ops.where(ops.equal(lengths - 1, time)[:, None], end, rest)
         here = rest + emitted[time]
         ways = [here + stay, shifted(here, -1), shifted(here + skip, -2)]
-        return rest, _log_sum_exp(ops.stack(ways, 0), 0)
+        return rest, ops.log_sum_exp(ops.stack(ways, 0), (0,))
 
     start = ops.broadcast_to(log_of(number < 2), ops.shape(states))
     nowhere = ops.full(ops.shape(states), -np.inf, emitted.dtype)
@@ -172,14 +172,8 @@ def _scan(
     return ops.list_stack(results)
 
 
-def _log_sum_exp(x: Value, axis: int) -> Value:
-    peak = ops.reduce_max(x, axis, keepdims=True)
-    peak = ops.where(peak > -np.inf, peak, 0)
-    return ops.log(ops.reduce_sum(ops.exp(x - peak), axis)) + ops.squeeze(peak, axis)
-
-
 class CtcBeamSearch(Primitive):
-    """The indices of each path, then their values, their shapes, and log probabilities."""
+    """The paths' indices, then their values, their shapes and log probabilities."""
 
     multiple_results = True
     is_differentiable = False

@@ -10,6 +10,7 @@ import numpy as np
 from converter import ops
 from converter.ir import Array, DType, Primitive, TensorType, Value, require
 from converter.ir.dtypes import FLOAT32, FLOAT64, INT64, is_float, is_narrow_float
+from converter.ir.sizes import is_nonnegative
 from converter.kernels import resize as kernels
 from converter.ops import filters
 from converter.ops.axes import Axes
@@ -74,7 +75,7 @@ def tensorflow_interpolation(
 
 
 class Resample(Primitive):
-    """Slice i along an axis is the sum of `weights[i, k]` times slice `indices[i, k]`."""
+    """Slice i along an axis sums `weights[i, k]` times slice `indices[i, k]`."""
 
     allocates = True
 
@@ -135,8 +136,10 @@ def resize_in_steps(
     if how.method != "nearest" and is_narrow_float(dtype):
         x = ops.cast(x, FLOAT32)
     exact = FLOAT64 if dtype == FLOAT64 and how.method != "nearest" else FLOAT32
-    # Inner axes go first: they copy short runs, which is best done before enlarging.
-    for i, axis in sorted(enumerate(axes), key=lambda pair: -pair[1]):
+    # Inner axes copy short runs slowly, so they get their turn while x is smallest.
+    changes = zip(axes, shape_from(sizes) or (), strict=True)
+    enlarges = all(is_nonnegative(size - x.dims[axis]) for axis, size in changes)
+    for i, axis in sorted(enumerate(axes), key=lambda pair: pair[1], reverse=enlarges):
         given = scales[0][i] if scales else None
         places, scale = source_positions(ops.dim(x, axis), sizes[i], given, how, exact)
         x = interpolate(x, axis, places, scale, how)

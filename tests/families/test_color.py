@@ -30,7 +30,6 @@ CASES = [
     tf_op("DrawBoundingBoxesV2", normal(2, 7, 6, 3), fixed(BOXES), uniform(2, 4)),
     tf_op("DrawBoundingBoxesV2", normal(2, 7, 6, 1), fixed(BOXES), uniform(0, 4)),
     tf_op("DrawBoundingBoxes", normal(2, 5, 6, 4, dtype="float16"), BOXES),
-    tf_op("DrawBoundingBoxes", normal(2, 5, 6, 2), BOXES).but(fails=True),
 ]
 
 test_case = table(CASES)

@@ -56,7 +56,9 @@ CASES = [
         *settings(2, 1, 0, 0.5),
         pad_to_max_output_size=True,
     ),
-    tf_op("NonMaxSuppressionV5", boxes(9), normal(9), *FED, np.float32(0)),
+    tf_op("NonMaxSuppressionV5", boxes(9), normal(9), *FED, np.float32(0)).but(
+        skip="differences"
+    ),  # A smaller sigma is an error.
     tf_op(
         "NonMaxSuppressionWithOverlaps",
         uniform(12, 12),
@@ -81,6 +83,30 @@ CASES = [
     ),
     onnx_op("NonMaxSuppression", boxes(1, 5), normal(1, 2, 5), fixed([3]), opset=10),
     onnx_op("NonMaxSuppression", boxes(1, 5), normal(1, 2, 5)),
+    tf_op(
+        "CombinedNonMaxSuppression",
+        boxes(2, 9, 1),
+        normal(2, 9, 3),
+        fixed(3, "int32"),
+        *settings(5, 0.3, 0),
+    ),
+    tf_op(
+        "CombinedNonMaxSuppression",
+        boxes(2, 4, 3),
+        normal(2, 4, 3),
+        np.int32(2),
+        np.int32(20),
+        *FED[1:],
+        pad_per_class=True,
+        clip_boxes=False,
+    ),
+    tf_op(
+        "CombinedNonMaxSuppression",
+        boxes(1, 2, 1),
+        normal(1, 2, 2),
+        fixed(3, "int32"),
+        *settings(9, 0.5, -9),
+    ),
     onnx_op("NonMaxSuppression", boxes(1, 5), normal(1, 2, 6), fixed([3])).but(
         fails=True
     ),

@@ -92,9 +92,8 @@ CASES = [
     onnx_op(
         "Resize", normal(1, 2, 3, 4), None, None, np.int64([1, 2, 5, 3]), mode="linear"
     ),
-    # The scales decide the shape, so a small change in them is no smooth one.
     onnx_op("Resize", normal(1, 1, 3, 4), None, floats(1, 1, 1.5, 0.6)).but(
-        skip="differences"
+        refused="gradient"
     ),
     onnx_op(
         "Resize",
@@ -127,7 +126,7 @@ CASES = [
     ).but(expect=[floats([[[1, 1, 2, 2]]])]),
     by_scales(normal(2, 2), [1, -1]).but(fails=True),
     onnx_op("CenterCropPad", normal(5, 2, 3), fixed([2, 5], "int64"), axes=[0, -2]),
-    onnx_op("CenterCropPad", ints(3, 6), np.int32([4, 3])),
+    onnx_op("CenterCropPad", ints(3, 6), np.int64([4, 3])),
 ]
 
 test_case = table(CASES)

@@ -29,7 +29,7 @@ def warp(images, transforms, **attributes):
 
 CASES = [
     crop(normal(2, 5, 6, 2), BOXES, extrapolation_value=2.5),
-    crop(normal(2, 5, 6, 2), fixed(BOXES), method="nearest"),
+    crop(normal(2, 5, 7, 2), fixed(BOXES), method="nearest"),
     crop(ints(2, 5, 6, 1, low=0, dtype="uint8"), BOXES, np.int32([1, 3])),
     crop(normal(2, 5, 6, 2), BOXES[:0], owners=[]),
     crop(normal(1, 5, 6, 2), BOXES).but(fails=True),
