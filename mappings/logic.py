@@ -71,7 +71,7 @@ class IsInf(Mapper):
 
 
 class Select(Mapper):
-    """The condition is a scalar, a vector that picks rows, or of the operands' shape."""
+    """The condition is a scalar, a vector that picks rows, or of the full shape."""
 
     tensorflow_names = ("Select",)
 
