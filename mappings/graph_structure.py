@@ -9,7 +9,7 @@ from converter.mapper import Mapper, TensorFlowNode, registry
 _HANDLED_BY_THE_READER = {
     """Const Identity IdentityN RefIdentity NoOp ControlTrigger DisableCopyOnRead
     Placeholder PlaceholderV2""": "",
-    "PlaceholderWithDefault": "It is an input only if a signature or --inputs names it.",
+    "PlaceholderWithDefault": "An input only if a signature or --inputs names it.",
     "PrintV2": "Nothing is printed.",
     "PartitionedCall StatefulPartitionedCall": "Recursion is refused.",
     "If StatelessIf Case StatelessCase While StatelessWhile": "Which variable or table "

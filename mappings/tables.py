@@ -114,7 +114,8 @@ def _remove(table: _Table, unwanted: Value) -> list[Value]:
 
 formula(
     _initialize,
-    tensorflow="InitializeTable InitializeTableV2 LookupTableImport LookupTableImportV2",
+    tensorflow="InitializeTable InitializeTableV2 "
+    "LookupTableImport LookupTableImportV2",
 )
 formula(_find, tensorflow="LookupTableFind LookupTableFindV2")
 formula(_insert, tensorflow="LookupTableInsert LookupTableInsertV2")
@@ -129,7 +130,7 @@ class HashTable(Mapper):
     tensorflow_names = (
         *("HashTable", "HashTableV2", "MutableHashTable", "MutableHashTableV2"),
         *("MutableHashTableOfTensors", "MutableHashTableOfTensorsV2"),
-        *("MutableDenseHashTable", "MutableDenseHashTableV2"),
+        "MutableDenseHashTableV2",
     )
     limits = "Keys must be scalars."
 

@@ -144,13 +144,16 @@ class _LikeTensorOp(_VariableMapper):
     def init_from_tensorflow(self, node: TensorFlowNode) -> None:
         super().init_from_tensorflow(node)
         node.op = self.twins[node.op]
-        self.twin = (registry.find("tensorflow", node.op) or Mapper)()
+        twin = registry.find("tensorflow", node.op)
+        assert twin is not None
+        self.twin = twin()
         self.twin.init_from_tensorflow(node)
 
     def result(self, variable: Variable, *operands: Value) -> Value:
         result = self.twin.build(variable.read(), *operands)
-        assert isinstance(result, Value)
-        return result
+        (value,) = [result] if isinstance(result, Value) else result
+        assert value is not None
+        return value
 
 
 class ResourceGather(_LikeTensorOp):

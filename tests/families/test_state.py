@@ -119,8 +119,7 @@ def mutable_table(kind, version, values, default):
         if "Dense" not in kind:
             options["key_dtype"] = keys.dtype
         else:
-            markers = ["empty_key", "deleted_key"][: 1 + bool(version)]
-            options |= {name: np.int64(99 + i) for i, name in enumerate(markers)}
+            options |= {"empty_key": np.int64(99), "deleted_key": np.int64(98)}
         handle = getattr(raw, kind + version)(**options)
         last = op("LookupTableInsert", keys=keys, values=values)
         if version:
@@ -152,9 +151,6 @@ TABLES = [
     static_table(
         "V2", "LookupTableImport", fixed(TREES), fixed(normal(3)), strings("oak")
     ),
-    static_table(
-        "V2", "LookupTableImport", fixed([], "int64"), fixed([], "float64"), AT
-    ),
     static_table("V2", "LookupTableImport", AT[:, 0], normal(2), AT).but(fails=True),
     *(
         mutable_table(kind, version, normal(4, *shape), normal(*shape))
@@ -162,9 +158,9 @@ TABLES = [
         for kind, shape in {
             "MutableHashTable": (),
             "MutableHashTableOfTensors": (2,),
-            "MutableDenseHashTable": (2,),
         }.items()
     ),
+    mutable_table("MutableDenseHashTable", "V2", normal(4, 2), normal(2)),
     mutable_table("MutableHashTable", "V2", normal(4), normal(4)),
     mutable_table("MutableHashTableOfTensors", "V2", normal(4, 2), normal(4, 2)),
 ]

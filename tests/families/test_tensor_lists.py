@@ -165,7 +165,7 @@ LISTS = [
         ROWS,
         indices(1, 2, 0),
     ),
-    tf_graph("scatter_into", scattered_into, ROWS, normal(2, 2), indices(4, 1)),
+    tf_graph("scatter_into", scattered_into, ROWS, normal(2, 2), indices(3, 1)),
     tf_graph("resize", resized, ROWS, np.int32(1)),
     tf_graph("resize", resized, ROWS, np.int32(5)),
     tf_graph("concat", lambda x, n: concat(split(x, n)), normal(5, 2), LENGTHS),

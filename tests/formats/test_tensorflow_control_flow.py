@@ -99,6 +99,11 @@ def scan_of_maps(x, n):
     return tf.scan(lambda a, b: a * 0.5 + b, rows, reverse=True)
 
 
+def constant_from_outside_a_loop(x, n):
+    perm = tf.constant([1, 0]) * 1
+    return repeat(n, lambda i, y: tf.transpose(y, perm) + x, x * x[:, None])
+
+
 def calls(x, n):
     inner = tf.function(lambda a, b: (a * b, a - b), autograph=False)
     outer = tf.function(lambda a: inner(*inner(a, x)), autograph=False)
@@ -123,6 +128,7 @@ FUNCTIONS = [
     constant_body,
     bounded_loop,
     scan_of_maps,
+    constant_from_outside_a_loop,
     calls,
 ]
 

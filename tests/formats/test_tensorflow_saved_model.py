@@ -85,6 +85,17 @@ def test_a_checkpoint_that_was_moved(session, tmp_path):
     np.testing.assert_array_equal(converter.load(moved)(x=X)["y"], X @ W)
 
 
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_a_meta_file_without_a_saver(tmp_path, use_resource):
+    with graph_mode(), v1.Session() as session:
+        w = v1.Variable(tf.zeros_like(W), name="w", use_resource=use_resource)
+        tf.negative(w, "y")
+        v1.train.export_meta_graph(str(tmp_path / "m.meta"))
+        session.run(w.initializer, {w.initial_value: W})
+        v1.train.Saver().save(session, str(tmp_path / "m"), write_meta_graph=False)
+    np.testing.assert_array_equal(converter.load(tmp_path / "m.meta")()["y"], -W)
+
+
 def test_choices_of_tags_and_signatures(session, tmp_path):
     x, y = map(session.graph.get_tensor_by_name, ["x:0", "y:0"])
     signatures = {

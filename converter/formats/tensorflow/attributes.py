@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from converter.errors import ConverterError, NodeError
@@ -64,7 +64,7 @@ def decode_attribute(value: Proto) -> Any:
     return _DECODERS[kind](found) if kind in _DECODERS else found
 
 
-@cache
+@lru_cache(maxsize=1024)
 def _defaults(signature: OpSignature) -> dict[str, Any]:
     return {name: decode_attribute(value) for name, value in signature.defaults.items()}
 

@@ -73,8 +73,9 @@ class _Layout:
                 self._around[position] = item
         elif isinstance(known, Resource) and getattr(item, "key", None) != known.key:
             self._around[position] = Unavailable(
-                f"{current_builder().origin} chooses at run time between {known.name!r} "
-                "and another variable or table. Let it choose between their values."
+                f"{current_builder().origin} chooses at run time between "
+                f"{known.name!r} and another variable or table. Let it choose between "
+                "their values."
             )
 
     def unpack(self, values: Sequence[Value]) -> list[Item]:

@@ -6,9 +6,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from converter.formats.tensorflow.graph import CONTROL, Edge, Graph, Node
+from converter.formats.tensorflow.graph import CONTROL, VARIABLES, Edge, Graph, Node
 from converter.formats.tensorflow.regions import SWITCH
-from converter.formats.tensorflow.tensors import RESOURCE, VARIANT
+from converter.formats.tensorflow.tensors import is_handle
 
 # Savers, optimisers and summaries. Whatever depends on them is housekeeping too.
 _SUMMARY = re.compile(r".*Summary(V2)?")
@@ -26,7 +26,6 @@ _HOUSEKEEPING_SCOPE = re.compile(
     r"(^|/)(gradients|assert_\w+|report_uninitialized_(variables|resources))(_\d+)?/|/pred_id$"
 )
 _SPARE_OUTPUT = re.compile(r"reserve_space_\d|value_index")
-_VARIABLES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 
 
 def default_outputs(graph: Graph) -> list[Edge]:
@@ -71,7 +70,7 @@ def _is_result(node: Node, graph: Graph) -> bool:
     if node.edges[0].node not in graph:
         return True
     source = graph[node.edges[0].node].op
-    if source in _VARIABLES:
+    if source in VARIABLES:
         return not node.name.endswith(("/read", "/Read/ReadVariableOp"))
     return source not in SWITCH
 
@@ -85,9 +84,6 @@ def _outputs(node: Node) -> Iterator[Edge]:
         count = argument.count(node.attribute)
         if not _SPARE_OUTPUT.fullmatch(argument.name):
             for position in range(count):
-                if argument.dtype_at(position, node.attribute) not in (
-                    RESOURCE,
-                    VARIANT,
-                ):
+                if not is_handle(argument.dtype_at(position, node.attribute)):
                     yield Edge(node.name, index + position)
         index += count

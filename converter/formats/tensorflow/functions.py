@@ -56,9 +56,23 @@ class Function:
     def block(self) -> Block:
         return structure(self.graph, self.nodes, self._targets, self.arguments)
 
+    @cached_property
+    def changing(self) -> list[int]:
+        """The arguments of a loop's body that it does not just hand back."""
+        origins: dict[Edge, Edge] = {}
+        for node in self.nodes:
+            if node.op == "Identity" and node.inputs:
+                origins[Edge(node.name)] = origins.get(node.inputs[0], node.inputs[0])
+        pairs = enumerate(zip(self.arguments, self.results, strict=False))
+        return [i for i, (given, back) in pairs if origins.get(back, back) != given]
+
 
 class Library:
-    def __init__(self, proto: Proto) -> None:
+    """`op_defs` are those that a file lists, which has use only for custom ops."""
+
+    def __init__(self, proto: Proto, op_defs: Iterable[Proto] = ()) -> None:
+        self._op_defs = {op_def.name: op_def for op_def in op_defs}
+        self._signatures: dict[str, OpSignature | None] = {}
         self._protos = {
             function.signature.name: function for function in proto.function
         }
@@ -69,9 +83,14 @@ class Library:
 
     def signature(self, op: str) -> OpSignature | None:
         """A node's op may be the name of a function."""
-        return (
-            OpSignature(self._protos[op].signature) if op in self else op_signature(op)
-        )
+        if op not in self._signatures:
+            if op in self:
+                self._signatures[op] = OpSignature(self._protos[op].signature)
+            elif op_signature(op) is None and op in self._op_defs:
+                self._signatures[op] = OpSignature(self._op_defs[op])
+            else:
+                self._signatures[op] = op_signature(op)
+        return self._signatures[op]
 
     def function(self, name: str, attributes: Mapping[str, Proto]) -> Function:
         if name not in self:

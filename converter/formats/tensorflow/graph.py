@@ -14,6 +14,7 @@ CONTROL = -1
 """The output index of an edge that carries no value and only orders two nodes."""
 
 NEXT_ITERATION = frozenset({"NextIteration", "RefNextIteration"})
+VARIABLES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 
 Signatures = Callable[[str], OpSignature | None]
 

@@ -27,7 +27,7 @@ from converter.formats.tensorflow.regions import (
 )
 from converter.formats.tensorflow.tensors import VARIANT, is_handle
 from converter.formats.tensorflow.unsupported import explain, unsupported_ops
-from converter.ir import Origin, Value, constant, using_origin
+from converter.ir import Origin, Value, constant, require, using_origin
 from converter.ir.dtypes import BOOL, INT32, zero
 from converter.limits import check_nodes
 from converter.mapper import map_node, registry
@@ -67,6 +67,7 @@ class Importer:
     def __init__(self, meta: MetaGraph, nodes: list[Node]) -> None:
         self._meta, self._library, self._nodes = meta, meta.library, nodes
         self._constants: dict[Node, Value] = {}
+        self._outermost = set(nodes)
         self._count = 0
 
     def emit(
@@ -139,7 +140,13 @@ class Importer:
                 raise NodeError(self._unsupported)
             raise Unavailable(self._unsupported)
         operands = [_operand(node, i, item) for i, item in enumerate(inputs)]
-        return map_node(mapper, view(node, operands))
+        results = map_node(mapper, view(node, operands))
+        if node.signature is None and results[1:] and node not in self._outermost:
+            raise NodeError(
+                f"{node} has several outputs, which a function tells apart by name, "
+                "and the file does not list them. Save the model as a SavedModel."
+            )
+        return results
 
     @cached_property
     def _unsupported(self) -> str:
@@ -160,20 +167,33 @@ class Importer:
     def _calls(self, node: Node, inputs: list[Item]) -> list[Item]:
         functions, inputs = self._library.callees(node), _dereferenced(inputs)
         if node.op in WHILE:
-            test, body = functions
-
-            def condition(items: list[Item]) -> Value:
-                results = self._call(test, items)
-                if len(results) != 1:
-                    raise ConverterError("its condition must have one result")
-                return _truth(tensor_of(results[0]))
-
-            return carrying.loop(condition, partial(self._call, body), inputs)
+            return self._while(functions[0], functions[1], inputs)
         if node.op in IF or node.op in CASE:
             index = tensor_of(inputs[0])
             branches = [partial(self._call, f, inputs[1:]) for f in functions]
             return carrying.switch(_truth(index) if node.op in IF else index, branches)
         return self._call(functions[0], inputs)
+
+    def _while(self, test: Function, body: Function, inputs: list[Item]) -> list[Item]:
+        """What the body only hands back stays outside, so that constants stay known."""
+        counts = len(inputs), len(body.arguments), len(body.results)
+        require(len(set(counts)) == 1, "its body must take and return what it carries")
+        require(len(test.results) == 1, "its condition must have one result")
+
+        def completed(carried: list[Item]) -> list[Item]:
+            current = dict(zip(body.changing, carried, strict=True))
+            return [current.get(i, item) for i, item in enumerate(inputs)]
+
+        def condition(carried: list[Item]) -> Value:
+            return _truth(tensor_of(self._call(test, completed(carried))[0]))
+
+        def step(carried: list[Item]) -> list[Item]:
+            results = self._call(body, completed(carried))
+            return [results[i] for i in body.changing]
+
+        return completed(
+            carrying.loop(condition, step, [inputs[i] for i in body.changing])
+        )
 
     def _call(self, function: Function, arguments: list[Item]) -> list[Item]:
         if len(arguments) != len(function.arguments):

@@ -69,8 +69,10 @@ class MetaGraph:
         self.proto: Proto = protos.MetaGraphDef() if is_bare else proto
         self.tags: list[str] = sorted(self.proto.meta_info_def.tags)
         self.producer: int = self.graph_def.versions.producer or self.graph_def.version
-        self.library = Library(self.graph_def.library)
-        self._format = format
+        self.library = Library(
+            self.graph_def.library, self.proto.meta_info_def.stripped_op_list.op
+        )
+        self.format = format
         self._path = path
 
     @cached_property
@@ -155,12 +157,12 @@ class MetaGraph:
                 "Load the model by its path, so that the checkpoint can be found."
             )
         home = self._path.parent
-        if self._format == "saved_model":
+        if self.format == "saved_model":
             prefix = home / "variables" / "variables"
         else:
             prefix = self._path.with_suffix("")
         found = open_checkpoint(prefix, home)
-        if found is None and self._format != "saved_model":
+        if found is None and self.format != "saved_model":
             # A .meta file is often written once, for checkpoints of many steps.
             latest = _latest_checkpoint(home)
             found = open_checkpoint(latest, home) if latest else None

@@ -40,7 +40,7 @@ class Argument:
 
     @property
     def takes_handle(self) -> bool:
-        """Before there was a dtype for resources, handles were references or strings."""
+        """Before resources had a dtype, handles were references or strings."""
         is_resource = self.dtype == protos.DATA_TYPES["DT_RESOURCE"]
         return is_resource or self.is_reference or self.name == "handle"
 

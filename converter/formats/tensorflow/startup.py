@@ -9,7 +9,7 @@ from typing import Any
 
 from converter.errors import ConverterError, NodeError
 from converter.formats.tensorflow.carrying import Item
-from converter.formats.tensorflow.graph import Node
+from converter.formats.tensorflow.graph import VARIABLES, Node
 from converter.formats.tensorflow.importer import Importer, tensor_of
 from converter.formats.tensorflow.meta_graph import MetaGraph
 from converter.ir import Array, Builder, constant, known_array
@@ -24,6 +24,8 @@ def saved_contents(meta: MetaGraph, each_run: list[Node]) -> dict[Cell, Stored]:
     left_to_runs = {node.name for node in each_run}
     inits = [edge for edge in meta.init_targets if edge.node not in left_to_runs]
     with Builder(growth=math.inf), Store({}, meta.read_file) as store:
+        if meta.format == "meta_graph" and not meta.restore_targets:
+            _Starter(meta, []).restore_by_name()
         for targets in filter(None, [meta.restore_targets, inits]):
             nodes = meta.graph.prune(targets, meta.assets)
             _Starter(meta, nodes).emit(targets, {})
@@ -66,6 +68,14 @@ class _Starter(Importer):
             if node.signature is None or node.op == "Assert":
                 return [cause]
             return self.skip(node, inputs, cause)
+
+    def restore_by_name(self) -> None:
+        """Do as the Saver that TensorFlow makes for a .meta file that has none."""
+        for proto in self._meta.graph.protos:
+            if proto.op in VARIABLES:
+                (variable,) = self.apply(self._meta.graph[proto.name], [])
+                if isinstance(variable, Variable):
+                    variable.write(partial(self._read, proto.name, ""))
 
     def _restore(self, node: Node, inputs: list[Item]) -> list[Stored]:
         names, *rest = (
