@@ -26,7 +26,7 @@ _DEFAULT_COEFFICIENTS = {
 def _activations(
     node: OnnxNode, usual: Sequence[str], directions: int
 ) -> tuple[tuple[Activation, ...], ...]:
-    """Each function takes the next alpha and the next beta, if it has a use for them."""
+    """Each function takes the next alpha and the next beta, if it needs them."""
     spellings = {name.lower(): name for name in ACTIVATIONS}
     supplies = [iter(node.floats(f"activation_{k}", ())) for k in ("alpha", "beta")]
     found: list[Activation] = []

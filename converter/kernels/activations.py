@@ -40,7 +40,10 @@ def softmax(x: Array, *, axis: int, out: Array | None = None) -> Any:
 
 def log_softmax(x: Array, *, axis: int, out: Array | None = None) -> Any:
     shifted = _less_peak(x, axis, out)
-    shifted -= np.log(np.exp(shifted).sum(axis, keepdims=True))
+    # Keeping a peak's 1 out of the sum keeps the digits of a logarithm near 0.
+    is_peak = shifted == 0
+    others = (np.exp(shifted) - is_peak).sum(axis, keepdims=True)
+    shifted -= np.log1p(others + (is_peak.sum(axis, x.dtype, keepdims=True) - 1))
     return shifted
 
 
