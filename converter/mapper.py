@@ -46,7 +46,7 @@ class Mapper:
     def init_from_onnx(self, node: OnnxNode) -> None:
         """Read a NodeProto. An attribute left unread must be at its default."""
 
-    def build(self, *args: Any, **kwargs: Any) -> Value | Sequence[Value | None]:
+    def build(self, *args: Any, **kwargs: Any) -> Value | Sequence[Any]:
         """Emit primitives for the node's inputs. An omitted input is None."""
         raise NotImplementedError
 
