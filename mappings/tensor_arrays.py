@@ -59,14 +59,14 @@ class TensorArray(Mapper):
 
     def init_from_tensorflow(self, node: TensorFlowNode) -> None:
         node.ignore("clear_after_read", "identical_element_shapes", "tensor_array_name")
-        self.name, self.output_count = node.name, node.output_count
+        self.name, self.gives_flow = node.name, node.output_count == 2
         self.dtype, self.grows = node.dtype("dtype"), node.bool("dynamic_size")
         self.sizes = node.shape("element_shape")
 
     def build(self, length: Value) -> list[_Array | Value]:
         items = ops.list_new(length, self.dtype)
         array = _Array(self.name, items, self.sizes, self.grows)
-        return [array, constant(0, FLOAT32)][: self.output_count]
+        return [array, constant(0, FLOAT32)] if self.gives_flow else [array]
 
 
 class TensorArrayWrite(Mapper):

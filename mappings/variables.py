@@ -151,9 +151,7 @@ class _LikeTensorOp(_VariableMapper):
 
     def result(self, variable: Variable, *operands: Value) -> Value:
         result = self.twin.build(variable.read(), *operands)
-        (value,) = [result] if isinstance(result, Value) else result
-        assert value is not None
-        return value
+        return result if isinstance(result, Value) else result[0]
 
 
 class ResourceGather(_LikeTensorOp):

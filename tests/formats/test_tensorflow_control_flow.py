@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import converter
 from converter import ConverterError, Limits
@@ -137,6 +139,44 @@ FUNCTIONS = [
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_control_flow(function, control_flow_v2):
     check_graph(function, *COUNTS, control_flow_v2=control_flow_v2)
+
+
+PROGRAMS = st.recursive(
+    st.sampled_from(["input", "same", "constant", "shift"]),
+    lambda inner: st.tuples(
+        st.sampled_from(["cond", "shared_cond", "loop", "then", "sum"]), inner, inner
+    ),
+    max_leaves=10,
+)
+
+
+@settings(derandomize=True, max_examples=25, deadline=None)
+@given(PROGRAMS, st.booleans())
+def test_any_nesting(program, control_flow_v2):
+    def function(x, n):
+        shared = n > 1
+
+        def run(program, y, i):
+            match program:
+                case "cond" | "shared_cond" as kind, a, b:
+                    flag = i % 2 > 0 if kind == "cond" else shared
+                    return tf.cond(flag, lambda: run(a, y, i), lambda: run(b, y, i))
+                case "loop", a, b:
+                    return repeat(i % 3, lambda j, z: run(a, z, i + j), run(b, y, i))
+                case "then", a, b:
+                    return run(b, run(a, y, i), i)
+                case "sum", a, b:
+                    return run(a, y, i) - run(b, y, i) / 2
+                case "constant":
+                    return tf.constant(3.0)
+                case "shift":
+                    return y + tf.cast(i, y.dtype)
+            return x if program == "input" else y
+
+        return run(program, x * 2, n)
+
+    calls = [(np.float32(0.5), n) for _, n in COUNTS]
+    check_graph(function, *calls, control_flow_v2=control_flow_v2)
 
 
 def test_merge_tells_which_input_it_took():

@@ -120,7 +120,7 @@ class _Bundle(Checkpoint):
             if header.endianness:
                 raise ConverterError("it was written on a big-endian machine")
             path = self._file(f".data-{number:05}-of-{header.num_shards:05}")
-            mapped = np.memmap(path, mode="r") if path.stat().st_size else []
+            mapped: Any = np.memmap(path, mode="r") if path.stat().st_size else []
             self._shards[number] = np.asarray(mapped, np.uint8)
         return self._shards[number]
 
@@ -213,8 +213,8 @@ def _slice_key(name: str, part: Proto) -> bytes:
 def _signed_code(number: int) -> bytes:
     """Two's complement in n bytes, with the first n bits flipped."""
     size = max(number, ~number).bit_length() // 7 + 1
-    flipped = (2**size - 1) << 7 * size
-    return (number % 256**size ^ flipped).to_bytes(size)
+    flipped: int = (2**size - 1) << 7 * size
+    return (number % (1 << 8 * size) ^ flipped).to_bytes(size)
 
 
 def _part(tensor: Array, spec: str) -> Array:

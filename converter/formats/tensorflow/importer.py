@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 from converter import ops
 from converter.errors import ConverterError, NodeError
@@ -32,6 +32,8 @@ from converter.ir.dtypes import BOOL, INT32, zero
 from converter.limits import check_nodes
 from converter.mapper import map_node, registry
 from converter.resources import Resource, TensorList, Unavailable, Variable
+
+_T = TypeVar("_T")
 
 _FORWARDING = {
     *("Identity", "IdentityN", "RefIdentity", "PlaceholderWithDefault", "LoopCond"),
@@ -244,7 +246,7 @@ class Importer:
         run(loop.tail, carrying.loop(condition, body, initial))
 
 
-def _blaming(origin: Origin, action: Callable[[], Any]) -> Any:
+def _blaming(origin: Origin, action: Callable[[], _T]) -> _T:
     with using_origin(origin):
         try:
             return action()
@@ -288,7 +290,7 @@ def _operand(node: Node, position: int, item: Item) -> Item:
         raise item
     if isinstance(item, Value):
         return item
-    found = node.signature and node.argument(node.signature.inputs, position)
+    found = node.argument(node.signature.inputs if node.signature else (), position)
     if found is None or found[0].takes_handle or found[0].dtype == VARIANT:
         return item
     if isinstance(item, Variable) and item.is_reference:

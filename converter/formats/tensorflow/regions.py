@@ -64,7 +64,7 @@ class Loop:
 class _Choice(NamedTuple):
     selector: Edge
     branch: int
-    count: int
+    ways: int
 
 
 _Guard: TypeAlias = tuple[_Choice, ...]
@@ -271,10 +271,10 @@ def _has_effects(item: _Item) -> bool:
 
 
 def _are_alternatives(guards: list[_Guard]) -> bool:
-    if not all(guards) or len(guards) != guards[0][-1].count:
+    if not all(guards) or len(guards) != guards[0][-1].ways:
         return False
     *outer, choice = guards[0]
-    wanted = {(*outer, choice._replace(branch=i)) for i in range(choice.count)}
+    wanted = {(*outer, choice._replace(branch=i)) for i in range(choice.ways)}
     return set(guards) == wanted
 
 
@@ -349,7 +349,7 @@ def _cond(group: list[_Item], depth: int) -> Cond:
         members[item.home[depth].branch].append(item)
     branches = [_nest(members[branch], depth + 1) for branch in range(count)]
     joins = [
-        (merge.step, sorted(range(count), key=lambda i, m=merge: m.merged[i].branch))
+        (merge.step, [[c.branch for c in merge.merged].index(i) for i in range(count)])
         for merge in merges
         if isinstance(merge.step, Node)
     ]

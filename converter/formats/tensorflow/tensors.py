@@ -62,7 +62,8 @@ def decode_dtype(code: int) -> np.dtype[Any]:
         return np.dtype(name)
     import ml_dtypes
 
-    return np.dtype(getattr(ml_dtypes, name))
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return dtype
 
 
 def encode_dtype(dtype: DTypeLike) -> int:
