@@ -90,7 +90,7 @@ class Builder:
                 return value
         if value not in self.captures:
             if value.scope is None or value.scope.depth >= self.depth:
-                raise ValueError(f"{value} is used outside the graph that made it")
+                raise ConverterError(f"{value} is read outside its branch or loop")
             inner = self.captures[value] = Value(value.type, self)
             inner.outer, inner.contents = value, value.contents
             inner.is_static = value.is_static
