@@ -1,7 +1,7 @@
 """The errors and warnings that users are meant to see."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class ConverterError(Exception):
@@ -27,3 +27,11 @@ def nearest(name: object, names: Iterable[str]) -> str:
         return f"Did you mean {' or '.join(map(repr, close))}?"
     shown = ", ".join(map(repr, names[:10])) + (", ..." if len(names) > 10 else "")
     return f"There are: {shown}." if names else "There are none."
+
+
+def resolve_name(name: str, names: Collection[str], what: str) -> str:
+    """Find a name, given with or without TensorFlow's `:0`."""
+    for spelling in name, f"{name}:0", str(name).removesuffix(":0"):
+        if spelling in names:
+            return spelling
+    raise ConverterError(f"the model has no {what} {name!r}. {nearest(name, names)}")

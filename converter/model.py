@@ -11,7 +11,7 @@ from typing import Any
 
 from converter.autodiff import gradient_program, vjp_program
 from converter.autodiff.cotangents import has_gradient
-from converter.errors import ConverterError
+from converter.errors import ConverterError, resolve_name
 from converter.formats.detect import ModelLike, open_source
 from converter.formats.source import Selection
 from converter.ir import Array, Origin, Program, TensorType, Type
@@ -19,7 +19,7 @@ from converter.limits import Limits, using_limits
 from converter.passes.parameters import expose
 from converter.passes.pipelines import for_running, frozen_for_running
 from converter.runtime import Plan
-from converter.runtime.feeds import give, resolve_name, take, take_feeds
+from converter.runtime.feeds import give, take, take_feeds
 
 Names = str | Sequence[str]
 

@@ -4,7 +4,7 @@ The families that every formula uses are gathered here, as in `ops.reshape(x, sh
 The others are imported from their own modules.
 """
 
-# ruff: noqa: F403
+# ruff: noqa: F403, F405
 import importlib
 import pkgutil
 

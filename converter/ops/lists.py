@@ -182,10 +182,14 @@ class ListSet(ListPrimitive):
         return items.spliced(at, at + 1, item or [None])
 
     def vjp(
-        self, grad: Value, _: Value, items: Value, index: Value, *item: Value
+        self, grad: Value, out: Value, items: Value, index: Value, *item: Value
     ) -> list[Cotangent]:
         to_item = [list_get(grad, index, ops.shape(x)) for x in item]
-        return [list_set(grad, index), None, *to_item]
+        # TensorFlow cannot make a hole, so write zeros wherever their shape is certain.
+        sizes = list_type(out).element.shape
+        is_even = sizes is not None and VARYING not in sizes
+        cleared = [ops.zeros_like(x) for x in item if is_even]
+        return [list_set(grad, index, *cleared), None, *to_item]
 
 
 class ListAppend(ListPrimitive):

@@ -176,6 +176,12 @@ class SumToShape(Primitive):
         return ops.expand_dims(summed, [axis - extra for axis in ones])
 
 
+def broadcast_axes(x: Value, sizes: Value) -> Value:
+    """The axes along which a tensor of the given shape was broadcast to make x."""
+    padded = ops.pad(sizes, [(ops.rank(x) - ops.dim(sizes, 0), 0)], 1)
+    return ops.nonzero(ops.equal(padded, 1))[:, 0]
+
+
 class Cumsum(Primitive):
     """Running sums. If `exclusive`, each leaves out its own element."""
 

@@ -21,8 +21,15 @@ _FUSING: list[Pass] = [fuse_convolutions]
 """These may bring in primitives that only the runtime knows."""
 
 
+def tidy(graph: Graph) -> Graph:
+    for apply in _TIDYING:
+        graph = apply(graph)
+    return graph
+
+
 def for_running(graph: Graph) -> Graph:
-    for apply in (*_TIDYING, *_FUSING):
+    graph = tidy(graph)
+    for apply in _FUSING:
         graph = apply(graph)
     return graph
 
@@ -33,7 +40,4 @@ def frozen_for_running(program: Program) -> Graph:
 
 
 def frozen_for_export(program: Program) -> Graph:
-    graph = freeze(program.graph, program.parameters, growth=1)
-    for apply in _TIDYING:
-        graph = apply(graph)
-    return graph
+    return tidy(freeze(program.graph, program.parameters, growth=1))

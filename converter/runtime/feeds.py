@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from converter.errors import ConverterError, nearest
+from converter.errors import ConverterError, resolve_name
 from converter.ir import Array, DType, ListType, MapType, OptionalType, Symbolic, Type
 from converter.ir.dtypes import STRING, dtype_name, is_complex, is_float, is_inexact
 from converter.kernels.persistent_list import PersistentList
-
-
-def resolve_name(name: str, names: Collection[str], what: str) -> str:
-    """Find a name, given with or without TensorFlow's `:0`."""
-    for spelling in name, f"{name}:0", str(name).removesuffix(":0"):
-        if spelling in names:
-            return spelling
-    raise ConverterError(f"the model has no {what} {name!r}. {nearest(name, names)}")
 
 
 def take_feeds(

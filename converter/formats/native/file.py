@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-from converter.errors import ConverterError
+from converter.errors import ConverterError, resolve_name
 from converter.formats.atomic import atomic_file
 from converter.formats.ends import fixed_value, refuse_signature, with_shape
 from converter.formats.native.archive import damaged, read_archive, write_archive
@@ -19,7 +19,6 @@ from converter.formats.native.encode import Encoder
 from converter.formats.native.weights import Weights
 from converter.formats.source import Selection, Source
 from converter.ir import Builder, Graph, Program, inline
-from converter.runtime.feeds import resolve_name
 
 
 def write_native(program: Program, path: str | os.PathLike[str]) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from onnx import ModelProto
 
-from converter.errors import ConverterError, NodeError
+from converter.errors import ConverterError, NodeError, resolve_name
 from converter.formats.ends import fixed_value, refuse_signature, with_shape
 from converter.formats.onnx.graph import Graph, arrange, check_closed, initializers_of
 from converter.formats.onnx.importer import Importer, is_supported
@@ -18,7 +18,6 @@ from converter.formats.onnx.tensors import TensorReader
 from converter.formats.onnx.types import decode_type
 from converter.formats.source import Selection, Source
 from converter.ir import Builder, Program, TensorType, Type
-from converter.runtime.feeds import resolve_name
 
 # Before this, every initializer had to be listed as an input, and none could be fed.
 _FIRST_IR_WITH_DEFAULTS = 4

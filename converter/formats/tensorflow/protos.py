@@ -95,6 +95,9 @@ _MESSAGES = {
     "SaverDef": """
         filename_tensor_name=1:string save_tensor_name=2:string restore_op_name=3:string
         sharded=5:bool version=7:CheckpointFormatVersion""",
+    "VariableDef": """
+        variable_name=1:string initializer_name=2:string snapshot_name=3:string
+        is_resource=5:bool""",
     "NodeList": "value=1:[string]",
     "BytesList": "value=1:[bytes]",
     "AnyList": "value=1:[Any]",
@@ -196,3 +199,4 @@ SavedTensorSlices = _message("SavedTensorSlices")
 TensorInfo = _message("TensorInfo")
 TensorProto = _message("TensorProto")
 TensorShapeProto = _message("TensorShapeProto")
+VariableDef = _message("VariableDef")

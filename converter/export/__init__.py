@@ -1,0 +1,6 @@
+"""Lowers primitives to the ops of another format, by rules that `mappings/` registers."""
+
+from converter.export.onnx import OnnxTarget, onnx_rule
+from converter.export.tensorflow import TensorFlowTarget, tensorflow_rule
+
+__all__ = ["OnnxTarget", "TensorFlowTarget", "onnx_rule", "tensorflow_rule"]

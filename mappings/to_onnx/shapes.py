@@ -1,0 +1,92 @@
+"""ONNX rules for shapes, layout, slices and guards."""
+
+from __future__ import annotations
+
+from converter import ops
+from converter.export import OnnxTarget, onnx_rule
+from converter.ir import Value
+from converter.ir.dtypes import INT64, STRING, is_integer
+from converter.ops import Axes
+
+onnx_rule.plain(ops.shape, "Shape")
+onnx_rule.plain(ops.broadcast_to, "Expand")
+onnx_rule.plain(ops.tile, "Tile")
+onnx_rule(ops.ensure_shape, early=True)(lambda _, x, sizes: x)
+onnx_rule(ops.stop_gradient, early=True)(lambda _, x: x)
+
+
+@onnx_rule(ops.assertion, early=True)
+def _check(onnx: OnnxTarget, *_: Value, message: str) -> list[Value]:
+    onnx.warn("its run-time check is dropped, since ONNX has no assertions")
+    return []
+
+
+@onnx_rule(ops.reshape)
+def _reshape(onnx: OnnxTarget, x: Value, sizes: Value) -> Value:
+    may_be_zero = sizes.constant is None or not sizes.constant.all()
+    return onnx.op("Reshape", x, sizes, allowzero=1 if may_be_zero else None)
+
+
+@onnx_rule(ops.expand_dims)
+def _expand_dims(onnx: OnnxTarget, x: Value, *, axes: Axes) -> Value:
+    return onnx.op("Unsqueeze", x, axes)
+
+
+@onnx_rule(ops.squeeze)
+def _squeeze(onnx: OnnxTarget, x: Value, *, axes: Axes) -> Value:
+    return onnx.op("Squeeze", x, axes)
+
+
+@onnx_rule(ops.arange)
+def _arange(onnx: OnnxTarget, start: Value, stop: Value, step: Value) -> Value:
+    if is_integer(start.dtype):
+        return onnx.op("Range", start, stop, step)
+    # ONNX Runtime adds the steps up, and their rounding errors with them.
+    count = ops.cast(ops.ceil((stop - start) / step), INT64)
+    return ops.cast(ops.arange(0, count), start.dtype) * step + start
+
+
+@onnx_rule(ops.transpose)
+def _transpose(onnx: OnnxTarget, x: Value, *, perm: Axes) -> Value:
+    return onnx.op("Transpose", x, perm=perm) if perm else x
+
+
+@onnx_rule(ops.concat)
+def _concat(onnx: OnnxTarget, *parts: Value, axis: int) -> Value:
+    return onnx.op("Concat", *parts, axis=axis)
+
+
+@onnx_rule(ops.flip)
+def _flip(onnx: OnnxTarget, x: Value, *, axes: Axes) -> Value:
+    back = [-1] * len(axes)
+    return onnx.op("Slice", x, back, [-ops.END] * len(axes), axes, back)
+
+
+@onnx_rule(ops.strided_slice)
+def _strided_slice(
+    onnx: OnnxTarget, x: Value, starts: Value, stops: Value, steps: Value, *, axes: Axes
+) -> Value:
+    if steps.constant is not None and (steps.constant > 0).all():
+        return onnx.op(
+            "Slice",
+            x,
+            starts,
+            stops,
+            axes,
+            None if (steps.constant == 1).all() else steps,
+        )
+    # Going backwards, ONNX moves a start that is before the axis onto its first element,
+    # and ONNX Runtime reads a stop far past the axis as one before it. Both are empty.
+    sizes = ops.gather(ops.shape(x), axes)
+    is_empty = (steps < 0) & ((starts < -sizes) | (stops >= sizes))
+    starts, stops = (ops.where(is_empty, 0, bound) for bound in (starts, stops))
+    return onnx.op("Slice", x, starts, stops, axes, steps)
+
+
+@onnx_rule(ops.pad)
+def _pad(onnx: OnnxTarget, x: Value, widths: Value, fill: Value) -> Value:
+    if x.dtype != STRING:
+        return onnx.op("Pad", x, ops.as_sizes(ops.transpose(widths, (1, 0))), fill)
+    # There is no kernel for strings, so pad their places and look those up.
+    places = ops.pad(ops.reshape(ops.arange(0, ops.size(x)), ops.shape(x)), widths, -1)
+    return ops.gather(ops.concat([ops.reshape(x, [-1]), fill[None]], 0), places)
