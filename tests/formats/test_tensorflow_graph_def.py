@@ -114,6 +114,22 @@ def test_a_placeholder_with_a_default():
     assert converter.load(graph.as_graph_def(), inputs=["rate"])(rate=5)["y"] == -5
 
 
+def test_a_list_that_an_optimiser_folded():
+    items = tf.raw_ops.TensorListScatterV2(
+        tensor=W[:1], indices=[1], element_shape=[2], num_elements=3
+    )
+    folded = tf.raw_ops.SerializeTensor(tensor=items).numpy()
+    with graph_mode() as graph:
+        handle = v1.placeholder(tf.variant, [], "list")
+        tf.raw_ops.TensorListStack(
+            input_handle=handle, element_shape=[2], element_dtype=tf.float32, name="y"
+        )
+    graph = graph.as_graph_def()
+    node(graph, "list").op = "Const"
+    node(graph, "list").attr["value"].tensor.ParseFromString(folded)
+    assert converter.load(graph)()["y"].tolist() == [[0, 0], [1, -2], [0, 0]]
+
+
 def test_housekeeping_is_no_output():
     with graph_mode() as graph:
         x = v1.placeholder(tf.float32, [None, 3], "x")

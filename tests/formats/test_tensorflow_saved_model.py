@@ -199,6 +199,38 @@ def test_an_asset_of_tensorflow_1(tmp_path):
     check_saved_model(tmp_path / "m", {"x": WORDS})
 
 
+@pytest.mark.parametrize(
+    ("text", "columns", "options"),
+    [
+        ("7,elm\n-3,fir\n", (tf.string, 1, tf.int32, 0), {"delimiter": ","}),
+        ("fir\nelm\n\n", (tf.string, -2, tf.int64, -1), {"vocab_size": 2}),
+        ("fir\nelm", (tf.string, 0, tf.int64, -1), {"value_index_offset": 5}),
+        ("fir\nelm\n", (tf.string, -2, tf.int64, -1), {"vocab_size": 3}),
+        ("fir\n\nelm\n", (tf.string, -2, tf.int64, -1), {}),
+        ("fir\nfir\n", (tf.string, -2, tf.int64, -1), {}),
+        ("fir\tmany\n", (tf.string, 0, tf.int64, 1), {}),
+        ("fir\n", (tf.string, 0, tf.int64, 1), {}),
+    ],
+)
+def test_a_text_file_beside_a_frozen_graph(tmp_path, text, columns, options):
+    (tmp_path / "t.txt").write_text(text)
+    with graph_mode() as graph, v1.Session() as session:
+        lines = tf.lookup.TextFileInitializer(
+            str(tmp_path / "t.txt"), *columns, **options
+        )
+        table = v1.lookup.StaticHashTable(lines, -1)
+        y = tf.identity(table.lookup(tf.constant(WORDS)), "y")
+        (tmp_path / "m.pb").write_bytes(graph.as_graph_def().SerializeToString())
+        try:
+            session.run(table.initializer)
+        except tf.errors.OpError:
+            with pytest.raises(ConverterError):
+                converter.load(tmp_path / "m.pb", outputs=["y"])
+        else:
+            got = converter.load(tmp_path / "m.pb", outputs=["y"])()["y"]
+            np.testing.assert_array_equal(got, session.run(y), strict=True)
+
+
 def test_a_frozen_graph_fills_its_tables():
     with graph_mode() as graph:
         pairs = tf.lookup.KeyValueTensorInitializer(["fir", "elm"], [4, 9])
@@ -240,6 +272,18 @@ def test_a_table_that_is_not_used_does_no_harm(tmp_path):
     save_function(tmp_path / "used", table.lookup, WORDS, table=table)
     with pytest.raises(ConverterError, match="Dataset"):
         converter.load(tmp_path / "used")
+
+
+def test_sparse_and_ragged_tensors_in_a_signature(tmp_path):
+    with graph_mode(), v1.Session() as session:
+        sparse = v1.sparse_placeholder(tf.float32)
+        ragged = tf.RaggedTensor.from_row_splits(-sparse.values, [0, 1], validate=False)
+        v1.saved_model.simple_save(
+            session, str(tmp_path / "m"), {"s": sparse}, {"r": ragged}
+        )
+    model = converter.load(tmp_path / "m")
+    results = model(s_indices=[[2]], s_values=[1.5], s_dense_shape=[4])
+    assert {k: x.tolist() for k, x in results.items()} == {"r_0": [-1.5], "r_1": [0, 1]}
 
 
 def test_a_keras_export(tmp_path):

@@ -143,10 +143,10 @@ def _unread(meta: MetaGraph) -> dict[str, Edge]:
             "the SavedModel has no signature, so nothing in it can be served. Save it "
             "with `tf.saved_model.save(..., signatures=...)` or `model.export(...)`."
         )
+    # A cycle hides the outputs in it, so the whole graph must be sound.
+    meta.graph.prune(Edge(proto.name) for proto in meta.graph.protos)
     outputs = {str(edge): edge for edge in default_outputs(meta.graph)}
     if not outputs:
-        # A cycle hides every output, and is the better thing to report.
-        meta.graph.prune(Edge(proto.name) for proto in meta.graph.protos)
         raise ConverterError(
             "no tensor of the graph looks like an output. "
             "Name the outputs with --outputs (`outputs=`)."

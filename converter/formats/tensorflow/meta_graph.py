@@ -147,7 +147,13 @@ class MetaGraph:
         home, named = self._path.parent, Path(os.fsdecode(name))
         # A graph that is no SavedModel keeps the path of its author's copy.
         beside = named.is_absolute() and os.path.isfile(home / named.name)
-        return file_inside(home, home / (named.name if beside else named)).read_bytes()
+        file = file_inside(home, home / (named.name if beside else named))
+        try:
+            return file.read_bytes()
+        except OSError as error:
+            raise ConverterError(
+                f"cannot read {str(file)!r}: {error.strerror}"
+            ) from error
 
     @cached_property
     def checkpoint(self) -> Checkpoint:

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
 
+from converter import ops
 from converter.errors import ConverterError, NodeError
 from converter.formats.tensorflow.carrying import Item
 from converter.formats.tensorflow.graph import VARIABLES, Node
 from converter.formats.tensorflow.importer import Importer, tensor_of
 from converter.formats.tensorflow.meta_graph import MetaGraph
-from converter.ir import Array, Builder, constant, known_array
+from converter.ir import Array, Builder, constant, current_builder, known_array
 from converter.resources import Cell, Content, Store, Stored, Unavailable, Variable
 
 _RESTORES = ("Restore", "RestoreSlice", "RestoreV2")
@@ -60,11 +61,13 @@ class _Starter(Importer):
             if is_assign and callable(inputs[1]):
                 inputs[0].write(inputs[1])
                 return inputs[: node.output_count()]
-            return super().apply(
-                node, [constant(x()) if callable(x) else x for x in inputs]
-            )
+            inputs = [constant(x()) if callable(x) else x for x in inputs]
+            results = super().apply(node, inputs)
+            _run_checks()
+            return results
         except ConverterError as error:
-            cause = Unavailable(str(error))
+            is_placed = isinstance(error, NodeError)
+            cause = Unavailable(str(error) if is_placed else f"{node}: {error}")
             if node.signature is None or node.op == "Assert":
                 return [cause]
             return self.skip(node, inputs, cause)
@@ -90,6 +93,19 @@ class _Starter(Importer):
             return self._meta.checkpoint.read(name, slice_spec)
         except ConverterError as error:
             raise NodeError(str(error)) from error
+
+
+def _run_checks() -> None:
+    """Run the assertions that were just emitted, since the graph itself never runs."""
+    builder = current_builder()
+    if builder.depth == 0:
+        emitted, builder.nodes = builder.nodes, []
+        for node in emitted:
+            if node.primitive is ops.assertion and all(
+                x.is_static for x in node.inputs
+            ):
+                arrays = [known_array(x, str(node.origin)) for x in node.inputs]
+                ops.assertion.compute(*arrays, **node.attributes)
 
 
 def _strings(item: Item) -> list[bytes]:
