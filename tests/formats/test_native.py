@@ -138,12 +138,11 @@ def test_weights_are_aligned_in_the_file():
     assert large_file().index(WEIGHTS.tobytes()) % 64 == 0
 
 
-def test_a_file_may_be_saved_over_itself(tmp_path):
+def test_a_model_outlives_the_file_that_it_maps(tmp_path):
     (path := tmp_path / "m.gport").write_bytes(large_file())
     model = converter.load(path)
-    model.save(path)
-    for each in (model, converter.load(path)):
-        assert_same(each(x=[1])["y"], WEIGHTS + 1)
+    load("g (float[1] x) => (y) { y = Neg(x) }").save(path)
+    assert_same(model(x=[1])["y"], WEIGHTS + 1)
 
 
 @pytest.mark.parametrize(

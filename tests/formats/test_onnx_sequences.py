@@ -1,8 +1,10 @@
 """Sequences, optionals and maps, against ONNX Runtime."""
 
 import numpy as np
+import onnx
 import pytest
 
+import converter
 from converter import ConverterError
 from tests.formats.onnx_text import assert_matches_runtime, assert_same, load, parse
 
@@ -109,6 +111,19 @@ OPTIONALS = """g (bool c, float[2, 5] x) => (maybe, has, y) {
 def test_optionals():
     feeds = [{"c": np.array(c), "x": X} for c in (True, False)]
     assert_matches_runtime(parse(OPTIONALS), *feeds)
+
+
+def test_optionals_are_exported(tmp_path):
+    load(OPTIONALS).save(tmp_path / "m.onnx")
+    exported = onnx.load(tmp_path / "m.onnx")
+    onnx.checker.check_model(exported, full_check=True)
+    for c, expected in (
+        (True, [X, np.array(True), X]),
+        (False, [None, np.array(False), -X]),
+    ):
+        feeds = {"c": np.array(c), "x": X}
+        assert_matches_runtime(exported, feeds)
+        assert_same(list(converter.load(exported).run(feeds).values()), expected)
 
 
 def test_an_empty_optional_cannot_be_read():

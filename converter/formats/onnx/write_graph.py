@@ -183,6 +183,8 @@ def _tensor(array: Array, name: str = "") -> TensorProto:
 def _attribute(item: Any) -> Any:
     if isinstance(item, np.ndarray):
         return _tensor(item)
+    if isinstance(item, Type):
+        return _type_proto(item)
     if isinstance(item, np.dtype):
         return helper.np_dtype_to_tensor_dtype(item)
     return int(item) if isinstance(item, bool | np.bool_) else item
