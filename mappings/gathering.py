@@ -139,6 +139,7 @@ class UnravelIndex(Mapper):
         )
         flat, sizes = ops.cast(indices, INT64), ops.as_sizes(sizes)
         ops.check(sizes > 0, "a size is not positive", sizes)
-        ops.check(flat < ops.reduce_prod(sizes), "an index is out of range", flat)
+        is_inside = (flat >= 0) & (flat < ops.reduce_prod(sizes))
+        ops.check(is_inside, "an index is out of range", flat)
         found = ops.unravel(flat, sizes)
         return ops.cast(ops.move_axis(found, -1, 0), indices.dtype)

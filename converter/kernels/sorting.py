@@ -8,7 +8,7 @@ from converter.ir.dtypes import Array
 
 
 def top_indices(x: Array, k: int, largest: bool) -> Array:
-    """Where the k extremes of each row are, the most extreme first. Ties keep their order."""
+    """Where the k extremes of each row are, in order. Of ties, the earlier is first."""
     keys = x if not largest else -x if x.dtype.kind == "f" else ~x
     if not 0 < 4 * k < x.shape[-1] or not x.size:
         return np.argsort(keys, axis=-1, kind="stable")[..., :k]
@@ -18,3 +18,13 @@ def top_indices(x: Array, k: int, largest: bool) -> Array:
     candidates = np.sort(np.argpartition(keys, count - 1, axis=-1)[..., :count])
     order = np.argsort(np.take_along_axis(keys, candidates, -1), axis=-1, kind="stable")
     return np.take_along_axis(candidates, order[..., :k], -1)
+
+
+def row_classes(rows: Array, ascending: bool) -> Array:
+    """A number for each row of a matrix, which equal rows share."""
+    if not rows.size:
+        return np.zeros(len(rows), np.int64)
+    ranks = np.unique(rows.ravel(), return_inverse=True, equal_nan=False)[1]
+    keys = ranks if rows.shape[1] == 1 else ranks.reshape(rows.shape)
+    _, firsts, classes = np.unique(keys, return_index=True, return_inverse=True, axis=0)
+    return classes if ascending else np.argsort(np.argsort(firsts))[classes]

@@ -102,7 +102,7 @@ class GatherNd(Primitive):
 
 
 class GatherElements(Primitive):
-    """One element for each index, which takes the place of its own coordinate on `axis`."""
+    """One element for each index, which replaces its own coordinate along `axis`."""
 
     allocates = True
     widens_halves = False
@@ -304,4 +304,6 @@ def ravel(coordinates: Value, sizes: Value) -> Value:
 def unravel(numbers: Value, sizes: Value) -> Value:
     """Coordinates along a new last axis, for row-major numbers."""
     sizes = ops.maximum(sizes, 1)
-    return numbers[..., None] // strides_of(sizes) % sizes
+    quotients = numbers[..., None] // strides_of(sizes)
+    # The first coordinate takes whatever is left, so that nothing wraps round.
+    return ops.where(ops.arange(0, ops.dim(sizes, 0)) > 0, quotients % sizes, quotients)

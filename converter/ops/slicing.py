@@ -189,7 +189,7 @@ def split(x: Value, sizes: Sequence[int | Value], axis: int) -> list[Value]:
 
 
 def subscript(x: Value, key: Any) -> Value:
-    """`x[key]`, with integers, slices, None and `...`. Integers may be scalar values."""
+    """`x[key]`, with integers, slices, None and `...`. An integer may be a value."""
     items = key if isinstance(key, tuple) else (key,)
     gap = next((i for i, item in enumerate(items) if item is ...), len(items))
     front, back = items[:gap], items[:gap:-1]
