@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from converter import ops
 from converter.ir import Array, Kernel, Node, Primitive, TensorType, Value, require
 from converter.ir.dtypes import INT64
 
@@ -45,3 +46,20 @@ def _positions(x: Array, index: dict[Any, int]) -> Array:
 
 
 lookup: Lookup = Lookup("lookup")
+
+
+def positions_by_kind(kinds: Value, x: Value, keys: Value) -> Value:
+    """`lookup`, given a number for each key and then each element of x.
+
+    The numbers count from 0, and are equal where what they stand for is.
+    """
+    count, total = ops.dim(keys, 0), ops.vector_of([ops.dim(keys, 0) + ops.size(x)])
+    of_keys, of_x = ops.split(ops.reshape(kinds, total), [count, ops.size(x)], 0)
+    owners = ops.scatter_nd(
+        ops.full(total, -1, INT64),
+        of_keys[:, None],
+        ops.arange(0, count),
+        "max",
+        wraps=False,
+    )
+    return ops.reshape(ops.gather(owners, of_x, wraps=False), ops.shape(x))

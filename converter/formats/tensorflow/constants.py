@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from google.protobuf.message import DecodeError
+
 from converter import ops
 from converter.errors import ConverterError
-from converter.formats.tensorflow.protos import Proto
-from converter.formats.tensorflow.tensors import decode_dtype, decode_tensor
+from converter.formats.tensorflow.protos import Proto, VariantTensorDataProto
+from converter.formats.tensorflow.tensors import VARIANT, decode_dtype, decode_tensor
 from converter.formats.tensorflow.wire import Cursor
 from converter.ir import Value, constant, parameter
 from converter.ir.dtypes import is_float
@@ -21,8 +23,16 @@ def tensor_constant(name: str, proto: Proto) -> Value:
 
 def list_constant(name: str, proto: Proto) -> TensorList | None:
     """A TensorList that an optimiser folded. None for any other variant."""
+    if proto.tensor_shape.dim:
+        return None
     variants = proto.variant_val
-    if len(variants) != 1 or variants[0].type_name != "tensorflow::TensorList":
+    if proto.tensor_content and proto.dtype == VARIANT:
+        cursor = Cursor(proto.tensor_content)
+        try:
+            variants = [VariantTensorDataProto.FromString(cursor.take(cursor.varint()))]
+        except DecodeError as error:
+            raise ConverterError("its list is damaged") from error
+    if [variant.type_name for variant in variants] != ["tensorflow::TensorList"]:
         return None
     # The positions of the items that are not set come first, and then the dtype.
     cursor, tensors = Cursor(variants[0].metadata), variants[0].tensors
