@@ -121,7 +121,7 @@ class CombinedNonMaxSuppression(Mapper):
         if self.pad_per_class:
             total = ops.minimum(total, per_class * classes)
 
-        # Classes share one set of boxes or have one each, and each set acts as an image.
+        # Classes share one set of boxes or have one each. Each set acts as an image.
         sets = ops.dim(boxes, 2)
         sharing = classes // sets
         boxes = ops.reshape(ops.move_axis(boxes, 2, 1), [images * sets, count, 4])

@@ -17,6 +17,7 @@ from converter.ops import filters
 from converter.ops.resize import (
     ONNX_COORDINATES,
     ONNX_ROUNDINGS,
+    TENSORFLOW_OPS,
     Interpolation,
     interpolate,
     normalized,
@@ -24,23 +25,22 @@ from converter.ops.resize import (
     resize,
     resize_in_steps,
     tensorflow_interpolation,
+    whole_factor,
 )
 from converter.ops.sampling import crop_positions
 
 # With a denominator up to this, a float32 product with an image's size is exact.
 _SHORT_FRACTION = 64
-_METHODS = {
-    "ResizeNearestNeighbor": "nearest",
-    "ResizeBilinear": "linear",
-    "ResizeBicubic": "cubic",
-}
+_METHODS = {op: method for method, op in TENSORFLOW_OPS.items()}
 
 
 def images_and_size(images: Value, size: Value) -> tuple[Value, Value]:
     """Check a batch of channels-last images, and the height and width to give them."""
     size = ops.cast(ops.ensure_shape(size, [2]), INT64)
     images = ops.ensure_shape(images, [-1] * 4)
-    ops.check(size > 0, "the new size must be positive", size)
+    # A multiple of the old size needs no check, which would only clutter an export.
+    if not all(map(whole_factor, images.dims[1:3], sizes_of(size) or ())):
+        ops.check(size > 0, "the new size must be positive", size)
     return images, size
 
 

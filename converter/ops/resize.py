@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from converter import ops
-from converter.ir import Array, DType, Primitive, TensorType, Value, require
+from converter.ir import (
+    Array,
+    Builder,
+    Dim,
+    DType,
+    Primitive,
+    TensorType,
+    Value,
+    constant,
+    known_array,
+    require,
+)
 from converter.ir.dtypes import FLOAT32, FLOAT64, INT64, is_float, is_narrow_float
 from converter.ir.sizes import is_nonnegative
 from converter.kernels import resize as kernels
@@ -42,6 +54,11 @@ class Interpolation:
     """Drop the weights of pixels beyond the edge, rather than repeat the edge."""
 
 
+TENSORFLOW_OPS = {
+    "nearest": "ResizeNearestNeighbor",
+    "linear": "ResizeBilinear",
+    "cubic": "ResizeBicubic",
+}
 ONNX_COORDINATES = {
     "asymmetric": "asymmetric",
     "align_corners": "align_corners",
@@ -221,6 +238,44 @@ def nearest_pixels(
         case _:
             goes_up = fraction - 0.5 >= -slack
     return _clamped(below + ops.cast(goes_up, below.dtype), length)
+
+
+def whole_factor(old: Dim, new: Dim) -> int:
+    """The positive integer by which a size is known to grow, or else 0."""
+    factor = 0 if old == 0 else new // old
+    return (
+        factor if isinstance(factor, int) and factor > 0 and factor * old == new else 0
+    )
+
+
+def reads_alike(old: Dim, new: Dim, how: Interpolation, other: Interpolation) -> bool:
+    """Whether two interpolations are known to agree, between two sizes of an axis."""
+    divides = how.divides if how.method == "nearest" else other.divides
+    if replace(how, divides=divides) == other:
+        return True
+    placing = {"coordinates": other.coordinates, "rounding": other.rounding}
+    if replace(how, divides=other.divides, **placing) != other:
+        return False
+    if not (isinstance(old, int) and isinstance(new, int)):
+        # Doubling is exact in floats, so one length of axis speaks for all.
+        factor = whole_factor(old, new)
+        if factor.bit_count() != 1 or "align_corners" in (
+            how.coordinates,
+            other.coordinates,
+        ):
+            return False
+        old, new = 4, 4 * factor
+
+    def places(way: Interpolation) -> Array:
+        with Builder(growth=math.inf):
+            found, scale = source_positions(
+                constant(old), constant(new), None, way, FLOAT32
+            )
+            if way.method == "nearest":
+                found = nearest_pixels(found, constant(old), scale, way)
+            return known_array(found, "a position")
+
+    return np.allclose(places(how), places(other), rtol=1e-6, atol=1e-6)
 
 
 def normalized(weights: Value) -> Value:
