@@ -17,6 +17,7 @@ from converter.ir.dtypes import (
 )
 from converter.mapper import Mapper, OnnxNode, TensorFlowNode, formula
 from converter.ops import Axes
+from converter.ops.scans import cumprod, cumulative_log_sum_exp
 
 _Reducer: TypeAlias = Callable[[Value, Axes | None, bool], Value]
 
@@ -154,12 +155,16 @@ class ArgExtreme(Mapper):
 _RUNNING_TOTALS: dict[str, Callable[[Value, int, bool, bool], Value]] = {
     "Cumsum": ops.cumsum,
     "CumSum": ops.cumsum,
+    "Cumprod": cumprod,
+    "CumProd": cumprod,
+    "CumulativeLogsumexp": cumulative_log_sum_exp,
+    "LogCumSumExp": cumulative_log_sum_exp,
 }
 
 
 class RunningTotal(Mapper):
-    tensorflow_names = ("Cumsum",)
-    onnx_names = ("CumSum",)
+    tensorflow_names = ("Cumsum", "Cumprod", "CumulativeLogsumexp")
+    onnx_names = ("CumSum", "CumProd", "LogCumSumExp")
 
     def init_from_tensorflow(self, node: TensorFlowNode) -> None:
         self.total = _RUNNING_TOTALS[node.op]

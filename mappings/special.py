@@ -17,3 +17,10 @@ def _erf(x: Value) -> Value:
 
 formula(_erf, tensorflow="Erf", onnx="Erf")
 formula(special.erfc, tensorflow="Erfc")
+formula(special.lgamma, tensorflow="Lgamma")
+formula(special.digamma, tensorflow="Digamma")
+formula(special.polygamma, tensorflow="Polygamma")
+formula(special.zeta, tensorflow="Zeta")
+formula(special.igamma, tensorflow="Igamma")
+formula(special.igammac, tensorflow="Igammac")
+formula(special.betainc, tensorflow="Betainc")

@@ -73,7 +73,7 @@ class Rfft(Primitive):
 
 
 class Irfft(Primitive):
-    """The inverse of `rfft`: exactly `length // 2 + 1` bins to `length` real numbers."""
+    """Undo `rfft`: exactly `length // 2 + 1` bins to `length` real numbers."""
 
     allocates = True
 
