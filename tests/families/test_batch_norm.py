@@ -13,10 +13,10 @@ from tests.families.routes import table
 
 IMAGE = normal(2, 3, 4, 3) * 2 + 5
 SCALE, OFFSET, MEAN, VARIANCE = normal(3), normal(3), normal(3), uniform(3, low=0.2)
-NOTHING = fixed(floats())
+KNOWN, NOTHING = (fixed(MEAN), fixed(VARIANCE)), fixed(floats())
 
 
-def fused(op, x, statistics=(fixed(MEAN), fixed(VARIANCE)), **attributes):
+def fused(op, x, statistics=KNOWN, **attributes):
     """The last outputs are scratch space, and the middle ones pass no gradient."""
     case = tf_op(op, x, SCALE, OFFSET, *statistics, **attributes)
     kept = tf_graph(op, lambda *tensors: case.build(*tensors)[:3], *case.inputs)

@@ -1,0 +1,141 @@
+"""TensorFlow rules for convolution and pooling.
+
+They keep to what the plain CPU kernels and TensorFlow Lite do: two or three spatial
+axes, SAME or VALID, and gaps and groups only in Conv2D. The rest is decomposed.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from converter import ops
+from converter.export import TensorFlowTarget, tensorflow_rule
+from converter.ir import Operand, Shape, Value, sizes_of
+from converter.ir.dtypes import INT32, is_float, lowest
+from converter.kernels.windows import Ints
+from converter.ops.convolution import conv, conv_transpose
+from converter.ops.pooling import average_pool, max_pool, window_counts
+from converter.ops.windows import Sliding, crop_spatial
+
+
+def _padding(sliding: Sliding, size: Shape, sizes: Shape) -> str | None:
+    """TensorFlow's name for the padding, if it has one."""
+    if sliding == sliding.unpadded():
+        return "VALID"
+    same = replace(sliding, padding="same_upper")
+    return "SAME" if sliding in (same, same.resolved(size, sizes)) else None
+
+
+def _padded(
+    x: Value, sliding: Sliding, size: Value, fill: Operand | None = None
+) -> tuple[Value, str]:
+    name = _padding(sliding, sizes_of(size) or (), sliding.dims(x)[1:-1])
+    return (x, name) if name else (sliding.pad(x, size, fill), "VALID")
+
+
+def _as_image(sliding: Sliding) -> Sliding:
+    """A line as an image of one row. Equal strides suit more kernels."""
+    padding = sliding.padding if sliding.pads is None else ((0, 0), *sliding.pads)
+    return Sliding(sliding.strides * 2, (1, *sliding.dilations), padding)
+
+
+@tensorflow_rule(conv)
+def _conv(
+    tf: TensorFlowTarget, x: Value, filters: Value, *, groups: int, **how: Any
+) -> Value | None:
+    sliding = Sliding(**how)
+    if sliding.rank == 1:
+        return ops.squeeze(
+            conv(x[:, None], filters[None], _as_image(sliding), groups), 1
+        )
+    is_dense = max(sliding.dilations) == 1 and is_float(x.dtype)
+    if sliding.rank > 2 and not (sliding.rank == 3 and is_dense and groups == 1):
+        return None
+    x, padding = _padded(x, sliding, sliding.filter_size(filters))
+    settings: dict[str, Any] = {"strides": (1, *sliding.strides, 1), "padding": padding}
+    if sliding.rank == 3:
+        return tf.op("Conv3D", x, filters, **settings)
+    is_depthwise = groups > 1 and sliding.dims(filters)[-2] == 1
+    if is_depthwise and is_dense and len(set(sliding.strides)) == 1:
+        split = [sliding.filter_size(filters), groups, ops.dim(filters, -1) // groups]
+        return tf.op(
+            "DepthwiseConv2dNative", x, ops.reshape(filters, split), **settings
+        )
+    return tf.op("Conv2D", x, filters, dilations=(1, *sliding.dilations, 1), **settings)
+
+
+@tensorflow_rule(conv_transpose)
+def _conv_transpose(
+    tf: TensorFlowTarget,
+    y: Value,
+    filters: Value,
+    sizes: Value,
+    *,
+    groups: int,
+    **how: Any,
+) -> Value | None:
+    sliding = Sliding(**how)
+    if (
+        sliding.rank > 3
+        or groups > 1
+        or max(sliding.dilations) > 1
+        or not is_float(y.dtype)
+    ):
+        return None
+    if sliding.rank == 1:
+        image = conv_transpose(
+            y[:, None], filters[None], [1, sizes], _as_image(sliding)
+        )
+        return ops.squeeze(image, 1)
+    padding = _padding(sliding, sliding.dims(filters)[:-2], sizes_of(sizes) or ())
+    if padding is None:
+        before, after = sliding.emit_pads(sliding.filter_size(filters), sizes)
+        x = conv_transpose(y, filters, sizes + before + after, sliding.unpadded())
+        return crop_spatial(x, before, sizes)
+    op = "Conv2DBackpropInput" if sliding.rank == 2 else "Conv3DBackpropInputV2"
+    shape = ops.cast(ops.as_sizes([ops.dim(y, 0), sizes, ops.dim(filters, -2)]), INT32)
+    return tf.op(
+        op, shape, filters, y, strides=(1, *sliding.strides, 1), padding=padding
+    )
+
+
+def _pool(
+    tf: TensorFlowTarget, op: str, x: Value, size: Ints, sliding: Sliding, padding: str
+) -> Value:
+    return tf.op(
+        op if sliding.rank == 2 else f"{op}3D",
+        x,
+        ksize=(1, *size, 1),
+        strides=(1, *sliding.strides, 1),
+        padding=padding,
+    )
+
+
+@tensorflow_rule(max_pool)
+def _max_pool(
+    tf: TensorFlowTarget, x: Value, *, size: Ints, **how: Any
+) -> Value | None:
+    sliding = Sliding(**how)
+    if sliding.rank > 3 or max(sliding.dilations) > 1:
+        return None
+    if sliding.rank == 1:
+        return ops.squeeze(max_pool(x[:, None], (1, *size), _as_image(sliding)), 1)
+    x, padding = _padded(x, sliding, ops.as_sizes(size), lowest(x.dtype))
+    return _pool(tf, "MaxPool", x, size, sliding, padding)
+
+
+@tensorflow_rule(average_pool)
+def _average_pool(
+    tf: TensorFlowTarget, x: Value, *, size: Ints, **how: Any
+) -> Value | None:
+    sliding = Sliding(**how)
+    if sliding.rank > 3 or max(sliding.dilations) > 1:
+        return None
+    if sliding.rank == 1:
+        return ops.squeeze(average_pool(x[:, None], (1, *size), _as_image(sliding)), 1)
+    if padding := _padding(sliding, size, sliding.dims(x)[1:-1]):
+        return _pool(tf, "AvgPool", x, size, sliding, padding)
+    with_zeros = average_pool(sliding.pad(x, size), size, sliding.unpadded())
+    return with_zeros * (math.prod(size) / window_counts(x, size, sliding))
