@@ -11,7 +11,6 @@ from converter.ir.dtypes import BOOL, is_float, is_integer
 
 for _primitive, _op in {
     ops.negative: "Neg",
-    ops.add: "Add",
     ops.subtract: "Sub",
     ops.multiply: "Mul",
     ops.divide: "Div",
