@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from converter.ir import Array, DType
+from converter.kernels import depthwise
 from converter.kernels.windows import Ints, Window
 
 # Windows are copied into rows this many elements at a time: enough to keep BLAS busy,
@@ -28,7 +29,10 @@ def convolve(x: Array, filters: Array, window: Window, groups: int) -> Array:
         return np.zeros(shape, dtype)
     x, filters = _widen(x, filters, terms=filters.size // shape[-1])
     if _is_depthwise(x.shape[-1], groups):
-        y = _depthwise(_repeat_channels(x, shape[-1]), filters, window, positions)
+        weights = depthwise.along_line(filters[..., 0, :], positions[-1])
+        y = depthwise.convolve(
+            _repeat_channels(x, shape[-1]), weights, window, positions
+        )
     else:
         y = _dense(x, filters, window, positions, groups)
     return _narrow(y.reshape(shape), dtype)
@@ -76,7 +80,7 @@ def filter_gradient(x: Array, y: Array, window: Window, groups: int) -> Array:
         return np.zeros(shape, dtype)
     x, y = _widen(x, y, terms=y.size // outputs)
     if _is_depthwise(x.shape[-1], groups):
-        total = _depthwise_filter_gradient(_repeat_channels(x, outputs), y, window)
+        total = depthwise.filter_gradient(_repeat_channels(x, outputs), y, window)
     else:
         by_group = y.reshape(-1, groups, outputs // groups).swapaxes(0, 1)
         blocks = _window_rows(x, window, positions, groups)
@@ -127,62 +131,6 @@ def _blocks(windows: Array) -> Iterator[Array]:
     for image in range(batch):
         for start in range(0, height, step):
             yield windows[:, image, start : start + step]
-
-
-def _depthwise(x: Array, filters: Array, window: Window, positions: Ints) -> Array:
-    lines = _window_lines(x, window, positions)
-    weights = along_line(filters[..., 0, :], positions[-1])
-    outer, taps, line = _line_axes(len(positions))
-    y: Array = np.einsum(
-        lines, [*outer, *taps, line], weights, [*taps, line], [*outer, line]
-    )
-    return np.ascontiguousarray(y)
-
-
-def _depthwise_filter_gradient(x: Array, y: Array, window: Window) -> Array:
-    lines = _window_lines(x, window, y.shape[1:-1])
-    outer, taps, line = _line_axes(y.ndim - 2)
-    y_lines = y.reshape(*y.shape[:-2], -1)
-    total = np.einsum(
-        lines, [*outer, *taps, line], y_lines, [*outer, line], [*taps, line]
-    )
-    return np.asarray(total.reshape(-1, *y.shape[-2:]).sum(1))
-
-
-def _window_lines(x: Array, window: Window, positions: Ints) -> Array:
-    """The windows as `[batch, *positions[:-1], *size, positions[-1] * channels]`.
-
-    einsum is fast only if its innermost axis is long and contiguous, so the last
-    spatial axis and the channels are made one.
-    """
-    padded, rank = window.pad(x), len(positions)
-    view = window.view(padded, positions)
-    shape = (*view.shape[:rank], *window.size, positions[-1] * x.shape[-1])
-    steps, gaps = view.strides[:rank], view.strides[rank + 1 : -1]
-    if window.strides[-1] > 1:
-        # Give each tap of the last axis a copy of the columns that it visits.
-        columns = np.ndarray(
-            (*padded.shape[:rank], window.size[-1], positions[-1], x.shape[-1]),
-            x.dtype,
-            padded,
-            strides=(*padded.strides[:rank], gaps[-1], view.strides[rank], x.itemsize),
-        )
-        padded = columns.copy()
-        batch, *spatial, tap = padded.strides[: rank + 1]
-        steps = (batch, *(a * b for a, b in zip(spatial, window.strides, strict=False)))
-        gaps = (*(a * b for a, b in zip(spatial, window.dilations, strict=False)), tap)
-    return np.ndarray(shape, x.dtype, padded, strides=(*steps, *gaps, x.itemsize))
-
-
-def _line_axes(rank: int) -> tuple[range, range, int]:
-    return range(rank), range(rank, 2 * rank), 2 * rank
-
-
-def along_line(per_channel: Array, width: int) -> Array:
-    """Repeat the last axis for each of `width` pixels."""
-    return (
-        per_channel[..., None, :].repeat(width, -2).reshape(*per_channel.shape[:-1], -1)
-    )
 
 
 def _is_depthwise(channels: int, groups: int) -> bool:

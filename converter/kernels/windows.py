@@ -1,7 +1,7 @@
 """A window that slides over a `[batch, *spatial, channels]` array."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +28,11 @@ class Window:
         pairs = zip(self.size, self.dilations, strict=True)
         return tuple((size - 1) * dilation + 1 for size, dilation in pairs)
 
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each pixel of the input is a window."""
+        return max(self.size + self.strides) == 1 and not any(map(any, self.pads))
+
     def padded_sizes(self, sizes: Sequence[int]) -> Ints:
         return tuple(n + sum(pad) for n, pad in zip(sizes, self.pads, strict=True))
 
@@ -47,17 +52,16 @@ class Window:
         if not any(before or after for before, after in self.pads):
             return np.ascontiguousarray(x)
         sizes = self.padded_sizes(x.shape[1:-1])
-        padded = inner = np.empty((len(x), *sizes, x.shape[-1]), x.dtype)
-        for axis, (before, after) in enumerate(self.pads, 1):
-            lead = (slice(None),) * axis
-            x = x[*lead, max(-before, 0) : max(x.shape[axis] + min(after, 0), 0)]
-            start = max(before, 0)
-            stop = start + x.shape[axis]
-            inner[*lead, :start] = fill
-            inner[*lead, stop:] = fill
-            inner = inner[*lead, start:stop]
-        inner[...] = x
+        padded = np.empty((len(x), *sizes, x.shape[-1]), x.dtype)
+        place(x, padded, [before for before, _ in self.pads], fill)
         return padded
+
+    def band(self, rows: range, height: int) -> "Window":
+        """The window that gives only some rows of the result for an input's height."""
+        (before, _), stride = self.pads[0], self.strides[0]
+        reach = (rows.stop - 1) * stride + self.spans[0]
+        pads = before - rows.start * stride, reach - before - height
+        return replace(self, pads=(pads, *self.pads[1:]))
 
     def unpad(self, padded: Array) -> Array:
         pairs = zip(padded.shape[1:-1], self.pads, strict=True)
@@ -78,3 +82,18 @@ class Window:
             axes = zip(tap, self.dilations, positions, self.strides, strict=True)
             visits = (slice(i * d, i * d + n * s, s) for i, d, n, s in axes)
             yield tap, (slice(None), *visits)
+
+
+def place(x: Array, target: Array, offsets: Sequence[int], fill: Any = 0) -> None:
+    """Copy x to some spatial offsets, cropped as need be, and fill the rest."""
+    for axis, offset in enumerate(offsets, 1):
+        lead, room = (slice(None),) * axis, target.shape[axis]
+        x = x[*lead, max(-offset, 0) : max(room - offset, 0)]
+        start = max(offset, 0)
+        stop = start + x.shape[axis]
+        if start:
+            target[*lead, :start] = fill
+        if stop < room:
+            target[*lead, stop:] = fill
+        target = target[*lead, start:stop]
+    target[...] = x

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from functools import lru_cache
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from converter import ops
 from converter.ir import (
-    Array,
     Graph,
     Kernel,
     Node,
@@ -47,15 +46,9 @@ class FusedConv(Primitive):
     def kernel(self, node: Node, /, **attributes: Any) -> Kernel:
         filters, bias = (np.asarray(leaf.constant) for leaf in node.inputs[1:3])
         groups, bounds = attributes.pop("groups"), attributes.pop("bounds")
-        fused = FusedConvolution(filters, bias, groups, *bounds)
-        window = lru_cache(4)(Sliding(**attributes).window)
-
-        def run(
-            x: Array, _filters: Array, _bias: Array, residual: Array | None = None
-        ) -> Array:
-            return fused(x, window(filters.shape[:-2], x.shape[1:-1]), residual)
-
-        return run
+        window = partial(Sliding(**attributes).window, filters.shape[:-2])
+        fused = FusedConvolution(filters, bias, groups, window, bounds)
+        return lambda x, _filters, _bias, *residual: fused(x, *residual)
 
 
 fused_conv = FusedConv("fused_conv")

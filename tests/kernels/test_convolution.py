@@ -100,6 +100,6 @@ def test_large_3x3_convolutions(shape, outlier):
     bias, window = draw(50, "float32"), Window((3, 3), (1, 1), (1, 1), ((1, 2), (0, 1)))
     x[0, 2, 3, 4] = outlier
     with np.errstate(invalid="ignore"):
-        found = FusedConvolution(filters, bias, 1, 0, np.inf)(x, window, None)
+        found = FusedConvolution(filters, bias, 1, lambda _: window, (0, np.inf))(x)
         wanted = np.maximum(convolved(x, filters, window) + bias, 0)
     np.testing.assert_allclose(found, wanted, atol=5e-5)
