@@ -147,6 +147,8 @@ class Subgraph:
     emit: Callable[..., list[Value]]
     input_ranks: Sequence[int | None]
     """What the file declares."""
+    suits_other_sizes: Callable[[], bool]
+    """Whether it could be emitted if the outer values that it reads had other sizes."""
 
 
 @dataclass(kw_only=True)

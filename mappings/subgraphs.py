@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import starmap
 
 from converter import ops
+from converter.errors import NodeError
 from converter.ir import ListType, OptionalType, Value, constant, require
 from converter.ir.dtypes import INT64
 from converter.mapper import Mapper, OnnxNode, registry
@@ -87,7 +89,25 @@ class If(Mapper):
         self.then, self.otherwise = node.graph("then_branch"), node.graph("else_branch")
 
     def build(self, condition: Value) -> list[Value]:
-        return ops.cond(condition, self.then.emit, self.otherwise.emit)
+        branches, tried = (self.otherwise, self.then), []
+
+        def emit(side: bool) -> list[Value]:
+            tried.append(side)
+            results = branches[side].emit()
+            tried.clear()
+            return results
+
+        try:
+            return ops.cond(condition, partial(emit, True), partial(emit, False))
+        except NodeError as error:
+            is_avoidable = tried and condition.constant is None
+            if not is_avoidable or not branches[tried[0]].suits_other_sizes():
+                raise
+            # The sizes at hand rule one branch out. Only a run that takes it fails.
+            ops.check(
+                ~condition if tried[0] else condition, f"its branch fails: {error}"
+            )
+        return branches[not tried[0]].emit()
 
 
 class Loop(Mapper):

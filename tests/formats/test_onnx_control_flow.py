@@ -48,6 +48,18 @@ def test_a_branch_that_the_shapes_rule_out_is_not_held_against_the_model():
             else_branch = e () => (r) { r = Identity(x) }>
     }"""
     assert_same(load(text, constants={"c": False})(x=X)["y"], X)
+    assert_same(load(text)(c=False, x=X)["y"], X)
+    with pytest.raises(ConverterError, match="Squeeze"):
+        load(text)(c=True, x=X)
+
+
+def test_any_other_fault_in_a_branch_is_refused_on_import_however_deep():
+    text = "r0 = Neg<fast = 1>(x)"
+    for i in range(1, 26):
+        text = f"""r{i} = If(c) <then_branch = t () => (r{i - 1}) {{ {text} }},
+            else_branch = e () => (q{i}) {{ q{i} = Neg(x) }}>"""
+    with pytest.raises(ConverterError, match="fast"):
+        load(f"g (bool c, float[3] x) => (r25) {{ {text} }}")
 
 
 LOOP = """g (int64 m, bool c, float[3] x) => (float[3] last, float[?, 3] all) {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -17,7 +18,16 @@ from converter.formats.onnx.schemas import Opsets, Schema, opset_for, schema_for
 from converter.formats.onnx.survey import Function, Library, op_name, prepare
 from converter.formats.onnx.tensors import TensorReader
 from converter.formats.onnx.types import declared_shape, type_name, type_proto
-from converter.ir import Array, Origin, Value, constant, parameter
+from converter.ir import (
+    Array,
+    Builder,
+    Origin,
+    TensorType,
+    Value,
+    constant,
+    current_builder,
+    parameter,
+)
 from converter.ir.dtypes import is_float
 from converter.limits import check_depth, check_nodes
 from converter.mapper import map_node, registry
@@ -47,6 +57,7 @@ class _Frame:
     expanding: str | None = None
     """The node whose schema this graph comes from. Its parts take that name."""
     depth: int = 0
+    is_trial: bool = False
 
 
 class Importer:
@@ -161,8 +172,25 @@ class Importer:
             assert isinstance(graph.proto, GraphProto)
             shapes = [declared_shape(entry.type) for entry in graph.proto.input]
             ranks = [None if shape is None else len(shape) for shape in shapes]
-            found[name] = Subgraph(partial(self._subgraph, graph, frame), ranks)
+            found[name] = Subgraph(
+                partial(self._subgraph, graph, frame),
+                ranks,
+                partial(self._suits_other_sizes, graph, frame),
+            )
         return found
+
+    def _suits_other_sizes(self, graph: Graph, frame: _Frame) -> bool:
+        # Trials within trials would take exponential time.
+        if frame.is_trial:
+            return False
+        with Builder(current_builder()) as trial, suppress(ConverterError):
+            values = frame.values.new_child()
+            for name in graph.free:
+                if (x := values.get(name)) is not None and x.rank and not x.is_static:
+                    values[name] = trial.input(TensorType(x.dtype, [None] * x.rank))
+            self._subgraph(graph, replace(frame, values=values, is_trial=True))
+            return True
+        return False
 
     def _decoded(
         self,
