@@ -3,7 +3,16 @@
 import numpy as np
 import tensorflow as tf
 
-from tests.families.cases import fixed, ints, normal, strings, tf_graph, tf_op, uniform
+from tests.families.cases import (
+    TensorFlowCase,
+    fixed,
+    ints,
+    normal,
+    strings,
+    tf_graph,
+    tf_op,
+    uniform,
+)
 from tests.families.routes import table
 
 raw, v1 = tf.raw_ops, tf.compat.v1
@@ -88,6 +97,10 @@ VARIABLES = [
 ]
 
 
+# A GraphDef keeps no state, and finite differences are taken without any.
+STATEFUL = {"refused": "to_tensorflow", "skip": "differences"}
+
+
 def static_table(version, fill, keys, values, x):
     def build(keys, values, x):
         def op(name):
@@ -132,7 +145,7 @@ def mutable_table(kind, version, values, default):
             return [*results, op("LookupTableSize")]
 
     keys, x = np.array([7, -2, 7, 2**40]), np.array([-2, 7, 5, 2**40])
-    return tf_graph(kind + version, build, keys, values, x, default)
+    return tf_graph(kind + version, build, keys, values, x, default).but(**STATEFUL)
 
 
 TREES = strings(["oak", "", "frêne"])
@@ -147,7 +160,7 @@ TABLES = [
         fixed(strings(["a", "b", "a"])),
         ints(9, low=-1, high=4),
     ),
-    static_table("", "LookupTableImport", TREES, normal(3), WORDS),
+    static_table("", "LookupTableImport", TREES, normal(3), WORDS).but(**STATEFUL),
     static_table(
         "V2", "LookupTableImport", fixed(TREES), fixed(normal(3)), strings("oak")
     ),
@@ -166,15 +179,22 @@ TABLES = [
 ]
 
 
-def in_tensorflow_1(build):
-    def wrapped(*inputs):
+class FramesCase(TensorFlowCase):
+    """TensorFlow 1's loops, which TensorFlow cannot differentiate once imported."""
+
+    def source_gradients(self, cotangents, wrt):
+        return None
+
+
+def in_frames(label, build, *inputs):
+    def wrapped(*tensors):
         v1.disable_control_flow_v2()
         try:
-            return build(*inputs)
+            return build(*tensors)
         finally:
             v1.enable_control_flow_v2()
 
-    return wrapped
+    return FramesCase(label, inputs, build=wrapped)
 
 
 def flow(x, n, noisy=False):
@@ -199,6 +219,28 @@ def references_in_flow(x, n):
     return tf.while_loop(lambda i, _: i < n, step, (0, merged))[1]
 
 
+def references_in_loop(x, n):
+    enter = {"frame_name": "loop", "parallel_iterations": 1}
+    counter = raw.RefEnter(data=reference(tf.constant(0)), **enter)
+    merged = raw.RefMerge(inputs=[counter, counter])[0]
+    limit = raw.Enter(data=n, is_constant=True, **enter)
+    done, going = raw.RefSwitch(data=merged, pred=raw.LoopCond(input=merged < limit))
+    following = raw.RefNextIteration(
+        data=raw.AssignAdd(ref=going, value=limit // limit)
+    )
+    merged.op._update_input(1, following)
+    return x * tf.cast(raw.RefExit(data=done), x.dtype)
+
+
+def switched(x, n):
+    graph = v1.get_default_graph()
+    ways = {"num_outs": v1.AttrValue(i=3), "T": v1.AttrValue(type=1)}
+    outputs = graph.create_op(
+        "_SwitchN", [x, n], [x.dtype] * 3, name="s", attrs=ways
+    ).outputs
+    return tuple(raw.Merge(inputs=[y * i for i, y in enumerate(outputs, 2)]))
+
+
 def quiet(x):
     return after(tf.group(raw.ControlTrigger(), tf.print("", end="")), lambda: -x)
 
@@ -209,8 +251,11 @@ STRUCTURE = [
     tf_graph("stateful", lambda x, n: flow(x, n, True), normal(3), np.int32(0)).but(
         fails=True
     ),
-    tf_graph("frames", in_tensorflow_1(flow), normal(3), np.int32(3)),
-    tf_graph("references", in_tensorflow_1(references_in_flow), normal(3), np.int32(2)),
+    in_frames("frames", flow, normal(3), np.int32(3)),
+    in_frames("references", references_in_flow, normal(3), np.int32(2)),
+    in_frames("references", references_in_loop, normal(3), np.int32(2)),
+    in_frames("switch_n", switched, normal(3), np.int32(1)),
+    in_frames("switch_n", switched, normal(3), np.int32(7)),
     tf_graph("quiet", quiet, normal(2)),
     tf_op("IdentityN", [normal(2), ints(3)]),
     tf_op("Print", normal(2), [ints(3)], first_n=0),

@@ -1,8 +1,9 @@
 import numpy as np
 import tensorflow as tf
 
-from tests.families.cases import fixed, ints, normal, strings, tf_graph
+from tests.families.cases import TensorFlowCase, fixed, ints, normal, strings, tf_graph
 from tests.families.routes import table
+from tests.formats.tensorflow_graphs import graph_mode
 
 raw = tf.raw_ops
 FLOAT = {"element_dtype": tf.float32}
@@ -139,7 +140,7 @@ LISTS = [
     tf_graph("push", pushed_and_popped, ROWS, normal(4)),
     tf_graph("pop", popped, normal(0, 2)).but(fails=True),
     tf_graph("element_shape", element_shapes, ROWS, np.int32(2)),
-    tf_graph("gather", lambda x, i: gather(list_of(x), i), ROWS, indices(2, 0, 2)),
+    tf_graph("gather", lambda x, i: gather(list_of(x), i), ROWS, indices(2, 0)),
     tf_graph(
         "gather", lambda x, i: gather(list_of(x), i), ROWS, fixed([0, 1], "int32")
     ),
@@ -152,7 +153,7 @@ LISTS = [
         lambda x, n, i: gather(split(x, n), i),
         normal(5, 2),
         LENGTHS,
-        indices(2, 2),
+        indices(2),
     ),
     tf_graph("scatter", scattered, ROWS, indices(4, 0, 2), fixed(-1, "int32")),
     tf_graph("scatter", scattered, ROWS, fixed([0, 1, 2], "int32"), np.int32(4)),
@@ -203,6 +204,16 @@ class Array:
         return self.apply(name, dtype=self.dtype, **arguments)
 
 
+class ArrayCase(TensorFlowCase):
+    def source_gradients(self, cotangents, wrt):
+        with graph_mode(control_flow_v2=False):
+            return super().source_gradients(cotangents, wrt)
+
+
+def array_graph(label, build, *inputs):
+    return ArrayCase(label, inputs, build=build)
+
+
 def array_cases(version):
     def scatter_and_gather(x, to, back):
         array = Array(version, 2, dynamic_size=True).change(
@@ -216,7 +227,7 @@ def array_cases(version):
 
     def write_and_read(x, at):
         array = Array(version, 3, x.dtype, element_shape=[3, 2])
-        array.change("Write", index=at, value=x)
+        array.change("Write", index=at[0], value=x)
         results = [array.read("Read", index=index) for index in (1, 2)]
         with tf.control_dependencies(results):
             closed = getattr(raw, f"TensorArrayClose{version}")(handle=array.handle)
@@ -224,10 +235,12 @@ def array_cases(version):
             return [tf.identity(result) for result in results]
 
     cases = [
-        tf_graph("scatter", scatter_and_gather, ROWS, indices(3, 0, 1), indices(1, 3)),
-        tf_graph("split", split_and_concat, normal(5, 2), LENGTHS),
-        tf_graph("write", write_and_read, ints(3, 2), np.int32(2)),
-        tf_graph("write", write_and_read, ROWS, np.int32(3)).but(fails=True),
+        array_graph(
+            "scatter", scatter_and_gather, ROWS, indices(3, 0, 1), indices(1, 3)
+        ),
+        array_graph("split", split_and_concat, normal(5, 2), LENGTHS),
+        array_graph("write", write_and_read, ints(3, 2), indices(2)),
+        array_graph("write", write_and_read, ROWS, indices(3)).but(fails=True),
     ]
     return [case.but(label=f"{case.label}{version}") for case in cases]
 
@@ -248,8 +261,8 @@ CASES = [
     *array_cases(""),
     *array_cases("V2"),
     *array_cases("V3"),
-    tf_graph("one_flow", written_through_one_flow, ROWS),
-    tf_graph("empty_concat", empty_concat, np.int32(0)),
+    array_graph("one_flow", written_through_one_flow, ROWS),
+    array_graph("empty_concat", empty_concat, np.int32(0)),
 ]
 
 test_case = table(CASES)
