@@ -19,6 +19,7 @@ from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
 from converter.errors import ConverterError
+from converter.parity.frameworks import Unloadable
 from converter.parity.wording import printable, shorten
 
 
@@ -32,7 +33,7 @@ ONNX_RUNTIME = Framework("ONNX Runtime", "onnxruntime")
 
 
 class Rejected(ConverterError):
-    """A model or its inputs were refused. Unlike a crash, this ends nothing."""
+    """A model will not run on some inputs. It may on others."""
 
 
 class Child:
@@ -83,7 +84,7 @@ class Child:
                 (key, method, args), self.process.stdin, pickle.HIGHEST_PROTOCOL
             )
             self.process.stdin.flush()
-            succeeded, result = pickle.load(self.process.stdout)
+            outcome, result = pickle.load(self.process.stdout)
         except BaseException as error:
             try:
                 if not isinstance(error, OSError | EOFError | pickle.UnpicklingError):
@@ -95,7 +96,9 @@ class Child:
                 self.stop()
         finally:
             timer.cancel()
-        if not succeeded:
+        if outcome == "unloadable":
+            raise Unloadable(_brief(result))
+        if outcome == "rejected":
             raise Rejected(f"{self.framework.title} says: {_brief(result)}")
         return result
 

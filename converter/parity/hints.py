@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from converter.ir import Dim, Node, Program, Symbolic, Value
-from converter.ir.dtypes import STRING, is_integer
+from converter.ir import Dim, Node, Program, Symbolic, TensorType, Value
+from converter.ir.dtypes import STRING, is_float, is_integer
+from converter.ir.reach import Item, downstream
 from converter.ir.sizes import product
 from converter.ops.shapes import Movement
 
@@ -22,6 +24,7 @@ _TEXT_READERS = {
     "StringSplit": "sentence",
 }
 _MAX_WORDS = 1000
+_MAX_RANK = 8
 
 
 @dataclass
@@ -37,6 +40,8 @@ class Hint:
     """Values that the graph looks for."""
     text: str = ""
     """What strings hold: "wav", "number" or "sentence"."""
+    sized: str = ""
+    """A node whose size this float scalar sets, so that no guess at it is safe."""
 
     def narrow(self, low: int, high: int) -> None:
         before = self.values or (low, high)
@@ -102,6 +107,8 @@ class _Finder:
                 hint.is_length |= is_count and bool(
                     _TAKES_LENGTHS.fullmatch(node.origin.op)
                 )
+        if is_float(value.dtype) and value.rank == 0:
+            hint.sized = self._sized_by(value)
         if value.dtype == STRING:
             tables = (x.array for x in self._graph.leaves() if x.dtype == STRING)
             hint.words = [
@@ -111,6 +118,24 @@ class _Finder:
                 for w in t.flat[:_MAX_WORDS]
             ]
         return hint
+
+    def _sized_by(self, scalar: Value) -> str:
+        def is_small(item: Item) -> bool:
+            return isinstance(item, Node) or (item.size or math.inf) <= _MAX_RANK
+
+        reached = downstream(self._graph, [scalar], is_small)
+        counts = {x for x in reached if isinstance(x, Value) and is_integer(x.dtype)}
+        for node in self._graph.walk():
+            is_plain = node.regions or node.primitive.broadcasts
+            if not is_plain and counts.intersection(node.inputs):
+                tensors = (x for x in node.outputs if isinstance(x.type, TensorType))
+                known = {size for x in node.inputs for size in x.shape or ()}
+                sizes = (size for x in tensors for size in x.shape or ())
+                if any(
+                    isinstance(size, Symbolic) and size not in known for size in sizes
+                ):
+                    return node.origin.name
+        return ""
 
     def _note_table(self, hint: Hint, size: Dim, offset: int) -> None:
         if isinstance(size, int):
@@ -173,7 +198,8 @@ def _note_comparison(hint: Hint, node: Node, start: Value, offset: int) -> None:
         return
     for array in (x.constant for x in node.inputs if x.constant is not None):
         if array.size > 1 and abs(array).max() < 2**31:
-            hint.narrow(int(array.min()) - offset, int(array.max()) - offset)
+            last = int(array.max()) + (node.primitive.name != "equal")
+            hint.narrow(int(array.min()) - offset, last - offset)
         elif array.size == start.size == 1 and node.primitive.name == "equal":
             hint.words.append(array.item() - offset)
 

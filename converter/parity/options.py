@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from converter.errors import ConverterError
+from converter.errors import ConverterError, resolve_name
 from converter.parity.compare import EXACT, Tolerance, default_tolerance
-from converter.runtime.feeds import resolve_name
 
 _T = TypeVar("_T")
 

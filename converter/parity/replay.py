@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from converter.errors import ConverterError
@@ -70,7 +71,12 @@ class Replay:
     def _run(self, node: Node) -> None:
         inputs = list(dict.fromkeys(x for x in node.inputs if x.array is None))
         operands = [self._known[value] for value in inputs]
-        graph = Graph(inputs, [node], node.outputs)
+        # As inputs with no node behind them, the operands are not written over.
+        fresh = {value: copy.copy(value) for value in inputs}
+        for value in fresh.values():
+            value.node = None
+        alone = replace(node, inputs=[fresh.get(value, value) for value in node.inputs])
+        graph = Graph(list(fresh.values()), [alone], node.outputs)
         results: Sequence[Any]
         if failures := [x for x in operands if isinstance(x, Failure)]:
             results = failures[:1] * len(node.outputs)

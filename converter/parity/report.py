@@ -113,6 +113,7 @@ class Report:
         return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
 
+_SHOWN_INPUTS = 10
 OUTPUT_HEADINGS = (
     "Output",
     "Type",
@@ -145,10 +146,13 @@ def output_row(output: Comparison) -> tuple[str, ...]:
 
 
 def fault_rows(fault: Fault) -> list[tuple[str, str]]:
+    inputs = [f"{name}: {text}" for name, text in fault.inputs.items()]
+    if len(inputs) > _SHOWN_INPUTS:
+        inputs[_SHOWN_INPUTS - 1 :] = [f"and {len(inputs) - _SHOWN_INPUTS + 1} more"]
     return [
         ("op", fault.op),
         *(("attribute", f"{name} = {text}") for name, text in fault.attributes.items()),
-        *(("input", f"{name}: {text}") for name, text in fault.inputs.items()),
+        *(("input", text) for text in inputs),
         ("output", f"{fault.tensor}: {fault.problem}"),
     ]
 

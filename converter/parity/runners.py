@@ -13,7 +13,7 @@ from converter.errors import ConverterError
 from converter.ir import Program, TensorType, Type
 from converter.model import Model
 from converter.parity.child import Rejected, child_for, timed_out
-from converter.parity.frameworks import Port, Values
+from converter.parity.frameworks import Port, Unloadable, Values
 from converter.parity.progress import working
 from converter.parity.subjects import Subject
 
@@ -56,7 +56,12 @@ class FrameworkRunner(Runner):
             self.call("close")
 
     def call(self, method: str, *args: Any) -> Any:
-        return self._child.call(self._key, method, args, self._timeout)
+        try:
+            return self._child.call(self._key, method, args, self._timeout)
+        except Unloadable as cause:
+            path, title = self.subject.source.path, self.subject.framework.title
+            name = repr(str(path)) if path else "the model"
+            raise ConverterError(f"{title} cannot load {name}: {cause}") from None
 
     def run(self, feeds: Values, outputs: Sequence[str]) -> Values:
         return dict(self.call("run", feeds, list(outputs)))

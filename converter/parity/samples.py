@@ -20,7 +20,7 @@ import numpy as np
 from converter.errors import ConverterError
 from converter.ir.dtypes import BOOL, STRING, Array, DType, is_inexact, is_integer
 from converter.parity.child import Rejected
-from converter.parity.frameworks import Port, Values
+from converter.parity.frameworks import Port, Shape, Values
 from converter.parity.hints import Hint
 from converter.parity.options import Options
 from converter.parity.progress import tracked
@@ -80,6 +80,7 @@ class Sampler:
     def collect(self, source: Runner) -> tuple[list[Values], list[Values]]:
         """The samples, and the source's results for them."""
         recipes = list(itertools.starmap(_Recipe, self._choices()))
+        self._refuse_to_guess(self._hints(recipes[0]))
         feeds, results = [], []
         wanted = range(self.options.samples if self.ports else 1)
         for index in tracked(wanted, f"Running {source.label}"):
@@ -89,6 +90,15 @@ class Sampler:
             feeds.append(sample)
             results.append(result)
         return feeds, results
+
+    def _refuse_to_guess(self, hints: Mapping[str, Hint]) -> None:
+        guessed = self.ports.keys() - self.options.ranges.keys()
+        if names := [name for name in hints if hints[name].sized and name in guessed]:
+            raise ConverterError(
+                f"the values of {names} set how large a tensor is, in node "
+                f"{hints[names[0]].sized!r}, so they cannot be made up. Give them with "
+                "--feed NAME=VALUE or --range NAME=LOW,HIGH, and sizes with --shape."
+            )
 
     def _choices(self) -> Iterator[tuple[Any, ...]]:
         is_ranked = all(port.shape is not None for port in self.ports.values())
@@ -163,11 +173,10 @@ class Sampler:
             if (key := size or (name, axis)) not in known:
                 # Inputs often share sizes without saying so, and then on the same axis.
                 varied = first + step * ((axis - 1 + variant) % 3)
-                is_batch = axis == 0 and (
-                    len(declared[name]) > 1 or recipe.rung[1] != 0
-                )
-                free = _BATCHES[variant % 3] if is_batch else varied
-                known[key] = known.get(axis, free)
+                if axis == _batch_axis(name, declared, recipe):
+                    known[key] = known.get(0, _BATCHES[variant % 3])
+                else:
+                    known[key] = known.get(axis, varied)
             return known[key]
 
         return {
@@ -259,6 +268,18 @@ def _rank(name: str, recipe: _Recipe) -> int:
     return 0 if is_setting else recipe.rank
 
 
+def _batch_axis(name: str, shapes: Mapping[str, Shape], recipe: _Recipe) -> int | None:
+    fixed = [size if isinstance(size, int) else None for size in shapes[name]]
+    match fixed:
+        case [int(), None, int()] if len(shapes) > 1:  # The state of an RNN.
+            return 1
+        case [None, None, 3]:  # One image.
+            return None
+        case [None]:  # A batch of scalars, or a signal if that is rejected.
+            return 0 if recipe.rung[1] else None
+    return 0
+
+
 def _has_nan(results: Values) -> bool:
     arrays = (value for value in results.values() if isinstance(value, np.ndarray))
     return any(is_inexact(x.dtype) and not np.isfinite(x).all() for x in arrays)
@@ -288,7 +309,9 @@ def _numbers(
         return random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, shape)
     if hint.words and style == _STYLES[0]:
         return random.choice(np.array(hint.words), shape)
-    ends = style.integers if is_integer(dtype) else style.floats
+    # A scalar is mostly a rate, a scale or a threshold, and those are positive.
+    floats = style.floats if shape else _STYLES[1].floats
+    ends = style.integers if is_integer(dtype) else floats
     return _in_range(random, name, dtype, shape, ends)
 
 

@@ -191,12 +191,7 @@ class _Check:
             )
         # Two ONNX files run alike, so that only their own differences show.
         optimize = self._source.format != "onnx"
-        try:
-            return pairing.in_framework(converted, optimize, self._stack)
-        except Rejected as error:
-            raise ConverterError(
-                f"{self._converted_name} does not load. {error}"
-            ) from error
+        return pairing.in_framework(converted, optimize, self._stack)
 
     def _compare(self, baseline: Recording, candidate: Counterpart) -> list[Comparison]:
         expected = baseline.results

@@ -16,6 +16,10 @@ Values: TypeAlias = dict[str, Any]
 Shape: TypeAlias = tuple[int | str | None, ...]
 
 
+class Unloadable(Exception):
+    """The framework refuses the model itself, whatever its inputs are."""
+
+
 @dataclass(frozen=True)
 class Job:
     """A model for a framework to open."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,14 +12,14 @@ import onnx
 import onnxruntime
 from onnx import helper
 
-from converter.parity.frameworks import Job, Port, Values
+from converter.parity.frameworks import Job, Port, Unloadable, Values
 from converter.parity.subjects.onnx_edits import cut_model
 
 VERSION = onnxruntime.__version__
 
 
 def explain(error: Exception) -> str:
-    return str(error).removeprefix("[ONNXRuntimeError] : ")
+    return re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", str(error))
 
 
 class Session:
@@ -32,10 +33,19 @@ class Session:
         graph = self._model.graph
         weights = {tensor.name for tensor in graph.initializer}
         infos = {info.name: info for info in (*graph.value_info, *graph.input)}
-        return {name: _port(infos.get(name), name in weights) for name in inputs}
+        tensors = {name: self._job.inputs.get(name, name) for name in inputs}
+        return {n: _port(infos.get(t), t in weights) for n, t in tensors.items()}
 
     def run(self, feeds: Values, outputs: Sequence[str]) -> Values:
-        session = self.prepare(feeds, outputs)
+        tensors = {name: self._job.outputs.get(name, name) for name in outputs}
+        results = self._run(self._aliased(feeds), list(dict.fromkeys(tensors.values())))
+        return {name: results[tensor] for name, tensor in tensors.items()}
+
+    def _aliased(self, feeds: Values) -> Values:
+        return {self._job.inputs.get(name, name): x for name, x in feeds.items()}
+
+    def _run(self, feeds: Values, outputs: Sequence[str]) -> Values:
+        session = self._prepare(feeds, outputs)
         taken = [*session.get_inputs(), *session.get_overridable_initializers()]
         fed = {end.name: _feed(feeds[end.name]) for end in taken if end.name in feeds}
         if any(_is_foreign(end.type) for end in session.get_outputs()):
@@ -47,10 +57,11 @@ class Session:
 
     def run_inner(self, feeds: Values, tensors: Sequence[str]) -> Values:
         """Fetch those of these tensors that ONNX Runtime can hand over."""
-        ends = self.prepare(feeds, tensors).get_outputs()
-        return self.run(feeds, [end.name for end in ends if not _is_packed(end.type)])
+        feeds = self._aliased(feeds)
+        ends = self._prepare(feeds, tensors).get_outputs()
+        return self._run(feeds, [end.name for end in ends if not _is_packed(end.type)])
 
-    def prepare(self, feeds: Values, outputs: Sequence[str]) -> Any:
+    def _prepare(self, feeds: Values, outputs: Sequence[str]) -> Any:
         cut = (tuple(feeds), tuple(outputs))
         if cut != self._cut:
             options = onnxruntime.SessionOptions()
@@ -62,9 +73,12 @@ class Session:
                 key = "session.model_external_initializers_file_folder_path"
                 options.add_session_config_entry(key, str(self._job.files))
             data = cut_model(self._model, feeds, outputs).SerializeToString()
-            self._session = onnxruntime.InferenceSession(
-                data, options, providers=["CPUExecutionProvider"]
-            )
+            try:
+                self._session = onnxruntime.InferenceSession(
+                    data, options, providers=["CPUExecutionProvider"]
+                )
+            except Exception as error:
+                raise Unloadable(error) from error
             self._cut = cut
         return self._session
 

@@ -11,6 +11,8 @@ import sys
 import threading
 from typing import IO, Any
 
+from converter.parity.frameworks import Unloadable
+
 
 def serve(package: str) -> None:
     # Ctrl-C is the parent's to handle, and what a framework prints goes to the log.
@@ -35,9 +37,11 @@ def serve(package: str) -> None:
                 del sessions[key]
             else:
                 result = getattr(sessions[key], method)(*args)
-            reply = pickle.dumps((True, result), pickle.HIGHEST_PROTOCOL)
+            reply = pickle.dumps(("result", result), pickle.HIGHEST_PROTOCOL)
         except Exception as error:
-            reply = pickle.dumps((False, framework.explain(error)))
+            is_fatal = method == "open" or isinstance(error, Unloadable)
+            outcome = "unloadable" if is_fatal else "rejected"
+            reply = pickle.dumps((outcome, framework.explain(error)))
         replies.write(reply)
         replies.flush()
 

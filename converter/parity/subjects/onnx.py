@@ -10,6 +10,7 @@ import onnx
 import onnx.inliner
 from onnx import helper, numpy_helper
 
+from converter.errors import resolve_name
 from converter.formats.folders import file_inside
 from converter.formats.onnx.graph import Step, arrange, initializers_of, node_name
 from converter.formats.onnx.source import OnnxSource
@@ -19,7 +20,6 @@ from converter.parity.frameworks import Job, Values
 from converter.parity.subjects import NamedNode, Subject
 from converter.parity.subjects.onnx_edits import cut_model, take_branches
 from converter.parity.wording import count, shorten, tensor_type
-from converter.runtime.feeds import resolve_name
 
 
 class OnnxSubject(Subject):

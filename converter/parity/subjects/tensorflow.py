@@ -16,7 +16,14 @@ from converter.formats.tensorflow.endpoints import choose_meta_graph, resolve
 from converter.formats.tensorflow.functions import CALL, CASE, IF, WHILE
 from converter.formats.tensorflow.graph import CONTROL, Edge, Node
 from converter.formats.tensorflow.protos import Proto
-from converter.formats.tensorflow.regions import EXIT, Block, Cond, Loop, structure
+from converter.formats.tensorflow.regions import (
+    ENTER,
+    EXIT,
+    Block,
+    Cond,
+    Loop,
+    structure,
+)
 from converter.formats.tensorflow.source import TensorFlowSource
 from converter.parity.child import TENSORFLOW
 from converter.parity.frameworks import Job, Values
@@ -88,8 +95,9 @@ class TensorFlowSubject(Subject):
         return structure(self._meta.graph, self._ends.nodes, targets, self._given)
 
     def nodes(self) -> list[NamedNode]:
-        # An Exit is a step after its loop, but belongs to it.
-        steps = [s for s in self._block if not (isinstance(s, Node) and s.op in EXIT)]
+        # Enter and Exit are steps before and after a loop, but belong to it.
+        doors = ENTER | EXIT
+        steps = [s for s in self._block if not (isinstance(s, Node) and s.op in doors)]
         members = [{node.name: node for node in self._members(step)} for step in steps]
         inputs = [
             dict.fromkeys(
@@ -122,8 +130,11 @@ class TensorFlowSubject(Subject):
         yield from own
         if isinstance(step, Loop):
             names = {node.name for node in own}
-            exits = (node for node in self._ends.nodes if node.op in EXIT)
-            yield from (node for node in exits if node.inputs[0].node in names)
+            read = {edge.node for node in own for edge in node.edges}
+            for node in self._ends.nodes:
+                is_entrance = node.op in ENTER and node.name in read
+                if is_entrance or (node.op in EXIT and node.inputs[0].node in names):
+                    yield node
 
     def _describe(
         self, step: Node | Cond | Loop, inputs: list[Edge], outputs: list[Edge]
