@@ -22,7 +22,7 @@ LOW_WORD = 2**32 - 1
 RESERVED = 256
 """TensorFlow sets aside this many blocks for each number that a call draws."""
 
-_MANTISSA_BITS = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
+MANTISSA_BITS = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def _words_each(dtype: DType) -> int:
 
 def _fractions(words: Array, dtype: DType) -> Array:
     """Numbers in [0, 1), whose digits are the low bits of the words."""
-    bits = _MANTISSA_BITS[dtype.name]
+    bits = MANTISSA_BITS[dtype.name]
     if dtype.itemsize == 8:
         words = words[..., ::2].astype(np.uint64) << 32 | words[..., 1::2]
     wide = np.float64 if dtype.itemsize == 8 else np.float32

@@ -1,0 +1,49 @@
+"""TensorFlow rules for the less common elementwise functions, scans and einsum."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from converter import ops
+from converter.export import TensorFlowTarget, tensorflow_rule
+from converter.ir import Dim, Value
+from converter.ops import special
+from converter.ops.einsum import einsum
+from converter.ops.scans import cumprod, cumulative_log_sum_exp
+
+for _primitive in (
+    *(ops.log1p, ops.expm1, ops.tan, ops.asin, ops.acos, ops.atan),
+    *(ops.sinh, ops.cosh, ops.asinh, ops.acosh, ops.atanh),
+    *(special.erf, special.erfc, special.lgamma, special.digamma),
+    *(special.zeta, special.igamma, special.igammac),
+):
+    tensorflow_rule.plain(_primitive, _primitive.name.capitalize())
+
+
+@tensorflow_rule(special.betainc)
+def _betainc(tf: TensorFlowTarget, a: Value, b: Value, x: Value) -> Value:
+    sizes = ops.broadcast_shape(
+        ops.broadcast_shape(ops.shape(a), ops.shape(b)), ops.shape(x)
+    )
+    return tf.op("Betainc", *(ops.broadcast_to(z, sizes) for z in (a, b, x)))
+
+
+@tensorflow_rule(cumprod)
+def _cumprod(tf: TensorFlowTarget, x: Value, *, axis: int, **flags: Any) -> Value:
+    return tf.op("Cumprod", x, axis, **flags)
+
+
+@tensorflow_rule(cumulative_log_sum_exp)
+def _log_sum_exp(tf: TensorFlowTarget, x: Value, *, axis: int, **flags: Any) -> Value:
+    return tf.op("CumulativeLogsumexp", x, axis, **flags)
+
+
+@tensorflow_rule(einsum)
+def _einsum(tf: TensorFlowTarget, *operands: Value, equation: str) -> Value | None:
+    """Unless an axis may broadcast, which TensorFlow's letters do not."""
+    labels = equation.split("->")[0].replace(",", "")
+    sizes: dict[str, Dim] = {}
+    for label, size in zip(labels, (s for x in operands for s in x.dims), strict=True):
+        if sizes.setdefault(label, size) != size:
+            return None
+    return tf.op("Einsum", list(operands), equation=equation)
