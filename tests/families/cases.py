@@ -59,6 +59,14 @@ def floats(*values, dtype="float32"):
     return np.array(values, dtype)
 
 
+def i32(*values):
+    return np.array(values, "int32")
+
+
+def i64(*values):
+    return np.array(values, "int64")
+
+
 def strings(values):
     return np.asarray(np.frompyfunc(_encoded, 1, 1)(np.array(values, object)), object)
 
