@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from converter import ops
 from converter.ir import Value, constant, require
 from converter.ir.dtypes import INT64
@@ -70,8 +72,8 @@ class _Attending(Mapper):
         if self.is_causal:
             is_past = positions(key) <= positions(query)[:, None] + start
             is_past |= ops.equal(ops.dim(query, 2), 1)
-            future = penalty(is_past, key)
-            added = future if added is None else added + future
+            lowest = ops.cast(np.finfo(np.float32).min, key.dtype)
+            added = ops.where(is_past, 0 if added is None else added, lowest)
         scores = attention_scores(query, key, self.scale)
         for term in (bias, added):
             scores = scores if term is None else scores + term
@@ -210,7 +212,10 @@ class GroupQueryAttention(Mapper):
         rows = start + positions(query)[:, None]
         if self.rotates:
             require(cos is not None and sin is not None, "it lacks the rotary tables")
-            at = rows[:, 0, :, 0] if places is None else places
+            at = rows[:, 0, :, 0]
+            if places is not None:  # Of a first prompt's, only the first is read.
+                is_prompt = ops.equal(ops.dim(query, 2), total) & (fresh is None)
+                at = ops.where(is_prompt, places[0, 0] + positions(query), places)
             angles = [
                 ops.gather(t, at, wraps=False) for t in (cos, sin) if t is not None
             ]

@@ -22,7 +22,7 @@ def rms_norm(
 def layer_norm(
     x: Array, scale: Array, bias: Array, *, epsilon: float, out: Array | None = None
 ) -> Any:
-    mean = x.sum(-1, keepdims=True) / x.shape[-1]
+    mean = np.vecdot(x, np.ones(x.shape[-1], x.dtype))[..., None] / x.shape[-1]
     out = np.subtract(x, mean, out=None if out is scale or out is bias else out)
     out = rms_norm(out, scale, epsilon=epsilon, out=out)
     out += bias

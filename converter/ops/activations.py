@@ -11,6 +11,7 @@ from converter.ir.dtypes import FLOAT32, dtype_name, is_float, is_narrow_float
 from converter.kernels import activations as kernels
 from converter.kernels.activations import GELU_CUBIC, GELU_SCALE
 from converter.ops.elementwise import Elementwise
+from converter.ops.special import erf
 
 
 def require_floats(x: Value) -> None:
@@ -25,7 +26,7 @@ def widened(x: Value) -> Value:
 class Softmax(Primitive):
     """Exponentials that sum to 1 along an axis."""
 
-    allocates = takes_out = True
+    allocates = True
 
     def __call__(self, x: Value, axis: int = -1) -> Value:
         return self.bind(x, axis=ops.normal_axis(axis, x.rank))[0]
@@ -34,8 +35,8 @@ class Softmax(Primitive):
         require_floats(x)
         return x.type
 
-    def compute(self, x: Array, *, axis: int, out: Array | None = None) -> Any:
-        return kernels.softmax(x, axis=axis, out=out)
+    def compute(self, x: Array, *, axis: int) -> Any:
+        return kernels.softmax(x, axis=axis)
 
     def vjp(self, grad: Value, out: Value, _: Value, *, axis: int) -> list[Cotangent]:
         return [(grad - ops.reduce_sum(grad * out, axis, True)) * out]
@@ -46,8 +47,8 @@ class Softmax(Primitive):
 
 
 class LogSoftmax(Softmax):
-    def compute(self, x: Array, *, axis: int, out: Array | None = None) -> Any:
-        return kernels.log_softmax(x, axis=axis, out=out)
+    def compute(self, x: Array, *, axis: int) -> Any:
+        return kernels.log_softmax(x, axis=axis)
 
     def vjp(self, grad: Value, out: Value, _: Value, *, axis: int) -> list[Cotangent]:
         return [grad - ops.reduce_sum(grad, axis, True) * ops.exp(out)]
@@ -64,8 +65,6 @@ def _elu_vjp(grad: Value, out: Value, x: Value, *, alpha: float) -> list[Cotange
 def _gelu(x: Value, *, approximate: bool) -> Value:
     if approximate:
         return x * 0.5 * (1 + ops.tanh(GELU_SCALE * (x + GELU_CUBIC * (x * x * x))))
-    from converter.ops.special import erf
-
     return x * 0.5 * (1 + erf(x * math.sqrt(0.5)))
 
 
@@ -87,7 +86,7 @@ elu: Elementwise = Elementwise(
 softplus: Elementwise = Elementwise(
     "softplus", kernels.softplus, lambda g, _, x: [g * ops.sigmoid(x)]
 )
-gelu: Elementwise = Elementwise("gelu", kernels.gelu, decompose=_gelu)
+gelu: Elementwise = Elementwise("gelu", kernels.gelu, decompose=_gelu, takes_out=True)
 """x times the normal distribution function of x, or its usual `approximate` by tanh."""
 
 

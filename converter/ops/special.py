@@ -13,6 +13,7 @@ from converter import ops
 from converter.ir import Array, Cotangent, Kernel, Value
 from converter.ir.dtypes import FLOAT64
 from converter.ops import series
+from converter.kernels import activations
 from converter.ops.elementwise import Elementwise
 
 
@@ -102,7 +103,7 @@ def _times_log(x: Value, y: Value) -> Value:
     return x * ops.log(ops.where(ops.equal(x, 0) & ops.equal(y, 0), 1, y))
 
 
-erf: Elementwise = Elementwise("erf", _from_scipy("erf"), _erf_vjp)
+erf: Elementwise = Elementwise("erf", activations.erf, _erf_vjp)
 erfc: Elementwise = Elementwise(
     "erfc",
     _from_scipy("erfc"),

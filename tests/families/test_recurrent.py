@@ -73,7 +73,9 @@ CASES = [
     layer("LSTM", lengths=LENGTHS + 1).but(fails=True),
     block("LSTMBlockCell", cell_clip=-1.0, use_peephole=True),
     block("BlockLSTM", 3, cell_clip=-1.0, forget_bias=0.5),
-    block("BlockLSTMV2", use_peephole=True),
+    block("BlockLSTM", cell_clip=-1.0, use_peephole=True),
+    # TensorFlow differentiates this op as if it had the other's order of gates.
+    block("BlockLSTMV2", use_peephole=True).but(skip="gradient"),
     # TensorFlow's gradient ignores the clip.
     block("BlockLSTM", cell_clip=0.4).but(skip="differences"),
     # It also ignores the cotangents of gates.
