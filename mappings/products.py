@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import ClassVar
+
 from converter import ops
 from converter.ir import DType, Value, require
 from converter.ir.dtypes import FLOAT64, is_integer
 from converter.mapper import Mapper, OnnxNode, TensorFlowNode, formula
+from converter.ops.recurrent import ACTIVATIONS
 
 
 class MatMul(Mapper):
@@ -58,7 +62,7 @@ def _scaled(x: Value, factor: float) -> Value:
 
 
 class Gemm(Mapper):
-    onnx_names = ("Gemm",)
+    onnx_names: ClassVar[Sequence[str]] = ("Gemm",)
 
     def init_from_onnx(self, node: OnnxNode) -> None:
         node.ignore("broadcast")
@@ -72,6 +76,27 @@ class Gemm(Mapper):
         return (
             product if c is None or not self.beta else product + _scaled(c, self.beta)
         )
+
+
+_FUSED_ACTIVATIONS = ACTIVATIONS | {
+    "Selu": lambda x, alpha, gamma: ACTIVATIONS["Elu"](x, alpha) * gamma,
+    "ParametricSoftplus": lambda x, alpha, beta: (
+        ACTIVATIONS["Softplus"](x * beta) * alpha
+    ),
+}
+
+
+class FusedGemm(Gemm):
+    onnx_names = ("com.microsoft.FusedGemm",)
+
+    def init_from_onnx(self, node: OnnxNode) -> None:
+        super().init_from_onnx(node)
+        self.activation = node.choice("activation", _FUSED_ACTIVATIONS)
+        given = (node.get(f"activation_{name}") for name in ("alpha", "beta", "gamma"))
+        self.coefficients = [number for number in given if number is not None]
+
+    def build(self, a: Value, b: Value, c: Value | None = None) -> Value:
+        return self.activation(super().build(a, b, c), *self.coefficients)
 
 
 class FusedMatMul(Mapper):

@@ -9,6 +9,7 @@ from converter.ir import DType, Value, constant
 from converter.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64, is_narrow_float
 from converter.mapper import Mapper, OnnxNode, TensorFlowNode, formula
 from converter.ops.random import Seed, philox_state, random, stateless_random
+from converter.ops.sorting import search_sorted
 
 _PHILOX, _AUTO_SELECT = 1, 3
 _DISTRIBUTIONS = {
@@ -126,8 +127,8 @@ class Multinomial(_Seeded):
         logits = ops.where(ops.is_finite(logits), logits, -np.inf)
         edges = ops.cumsum(ops.exp(logits - ops.reduce_max(logits, 1, True)), 1)
         fractions = random("uniform", [ops.dim(logits, 0), count], FLOAT64, self.seed)
-        is_passed = edges[:, None] <= (fractions * edges[:, -1:])[..., None]
-        return ops.reduce_sum(ops.cast(is_passed, self.dtype), -1)
+        classes = search_sorted(edges, fractions * edges[:, -1:], past_ties=True)
+        return ops.cast(classes, self.dtype)
 
 
 class ScaledRandom(_Seeded):

@@ -1,4 +1,4 @@
-"""Factorisations and solves of stacked matrices, where NumPy has none or would raise."""
+"""Factorisations and solves of stacked matrices, where NumPy has none or raises."""
 
 from __future__ import annotations
 

@@ -76,7 +76,7 @@ def _contract(a: _Term, b: _Term, output: str) -> _Term:
 
 
 class Einsum(Primitive):
-    """One or two operands, and an `equation` that gives each axis a letter: "ij,jk->ik".
+    """One or two operands, and an `equation` with a letter for each axis: "ij,jk->ik".
 
     An axis of size 1 broadcasts against the other operand's axis of the same letter.
     """

@@ -62,7 +62,7 @@ def _line(a: Value, index: Value, axis: int) -> Value:
 
 
 class Solve(Primitive):
-    """The x for which a @ x is b. The outer axes broadcast. A singular `a` is an error."""
+    """The x for which a @ x is b. Outer axes broadcast. A singular `a` is an error."""
 
     def infer(self, a: Value, b: Value, **_: Any) -> TensorType:
         dtype, square = ops.common_dtype(a, b), square_shape(a)
@@ -94,7 +94,7 @@ def _solve_cotangents(back: Value, x: Value, a: Value, b: Value) -> list[Value]:
 
 
 class TriangularSolve(Primitive):
-    """Like `solve`, with the `lower` or upper triangle of `a`. It divides by any zero."""
+    """Like `solve`, with one triangle of `a`. A zero pivot is divided by."""
 
     def infer(self, a: Value, b: Value, *, lower: bool) -> TensorType:
         return solve.infer(a, b)

@@ -95,7 +95,7 @@ class Qr(Primitive):
 
 
 class Svd(Primitive):
-    """Falling values s, and u and v, square if `full`, with a = u diag(s) adjoint(v)."""
+    """Falling s, and u and v, square if `full`, with a = u diag(s) adjoint(v)."""
 
     multiple_results = True
 

@@ -39,7 +39,7 @@ def _is_pole(x: Value) -> Value:
 
 
 def erfc(x: Value) -> Value:
-    """The trapezoid rule on its integral, by Chiarella and Reichel, with steps of 1/2."""
+    """The trapezoid rule of Chiarella and Reichel, with steps of 1/2."""
     nodes = np.arange(1, 14) ** 2 / 4
     z = ops.clip(abs(x), 0.01, 30)
     poles = ops.reduce_sum(np.exp(-nodes) / ((z * z)[..., None] + nodes), -1)
@@ -103,7 +103,7 @@ def _zeta_at_edges(x: Value, q: Value, inside: Value) -> Value:
 def _continued_fraction(
     first: Value, terms: Callable[[Value], tuple[Value, Value | float]]
 ) -> Value:
-    """first + a1 / (b1 + a2 / (b2 + ...)) by Lentz's method. NaN if it does not settle."""
+    """first + a1 / (b1 + a2 / (b2 + ...)) by Lentz, or NaN if it never settles."""
 
     def nonzero(x: Value) -> Value:
         return ops.where(abs(x) < _TINY, _TINY, x)

@@ -16,7 +16,7 @@ from converter.ir import DType, TensorType, Value
 from converter.ir.dtypes import FLOAT32, FLOAT64, INT64, is_narrow_float
 from converter.kernels.philox import MANTISSA_BITS
 from converter.ops.random import Seed, random, stateless_random
-from converter.ops.sorting import top_k
+from converter.ops.sorting import argsort
 from converter.ops.special import lgamma
 
 _LARGE_RATE = 10
@@ -81,10 +81,10 @@ class _Sampler:
         return low + ops.cast(half, low.dtype) + ops.cast(offset - half, low.dtype)
 
     def permutation(self) -> Value:
-        return top_k(self._draw("RandomUniform"), self._sizes[0])[1]
+        return argsort(self._draw("RandomUniform"))
 
     def gamma(self, shape: Value) -> Value:
-        """By Marsaglia and Tsang for a shape that is larger by 1, and then scaled down."""
+        """By Marsaglia and Tsang for a shape that is larger by 1, then scaled."""
         shape = ops.cast(shape, FLOAT64)
         centre = ops.where(shape > 0, shape + 2 / 3, np.nan)
 

@@ -1,22 +1,73 @@
 import numpy as np
 
-from tests.families.cases import SPECIAL, fixed, ints, normal, onnx_op, tf_op
+from tests.families.cases import SPECIAL, fixed, floats, ints, normal, onnx_op, tf_op
 from tests.families.routes import table
 
+PAIRS = SPECIAL[:, None], SPECIAL
+HALVES = floats(-2.5, -1.5, -0.5, 0.5, 1.5, 2.5, 0.7, -0.2)
+SIGNED = np.int32([7, -7, 7, -7, 6, 0]), np.int32([2, 2, -2, -2, 3, 5])
+# ONNX Runtime has no kernels for opset 6.
+X, Y = normal(2, 3, 4), normal(3)
+
 CASES = [
-    tf_op("Atan2", normal(3, 1), normal(4)),
-    tf_op("Atan2", SPECIAL[:, None], SPECIAL),
-    *(tf_op(op, normal(2, 3), normal(3)) for op in ("Mod", "TruncateMod", "FloorMod")),
-    *(tf_op(op, ints(8), fixed(-3, "int32")) for op in ("Mod", "FloorMod")),
-    tf_op("Mod", ints(2), np.zeros(2, "int32")).but(fails=True),
-    onnx_op("Mod", normal(2, 3), normal(), opset=13, fmod=1),
-    *(onnx_op("Mod", ints(8), ints(8, high=0), fmod=flag) for flag in (0, 1)),
     *(
-        tf_op("BiasAdd", normal(*[3] * rank), normal(3), data_format=layout)
-        for rank in range(2, 6)
+        tf_op(op, normal(2, 1), normal(3))
+        for op in ("Add", "AddV2", "Sub", "Mul", "Div", "RealDiv", "Maximum", "Minimum")
+    ),
+    *(onnx_op(op, ints(2, 1), ints(3, low=1)) for op in ("Add", "Sub", "Mul", "Div")),
+    onnx_op("Sub", X, Y, opset=6, broadcast=1, axis=1).but(expect=[X - Y[:, None]]),
+    onnx_op("Mul", X, X[0], opset=6, broadcast=1).but(expect=[X * X[0]]),
+    *(
+        tf_op(op, *SIGNED)
+        for op in ("Div", "FloorDiv", "TruncateDiv", "Mod", "FloorMod")
+    ),
+    *(
+        tf_op(op, 5 * normal(2, 3), normal(3))
+        for op in ("FloorDiv", "TruncateDiv", "Mod", "TruncateMod", "FloorMod")
+    ),
+    *(
+        tf_op(op, ints(2), np.zeros(2, "int32")).but(fails=True)
+        for op in ("Mod", "Div")
+    ),
+    onnx_op("Mod", normal(2, 3), normal(), opset=13, fmod=1),
+    *(onnx_op("Mod", *SIGNED, fmod=flag) for flag in (0, 1)),
+    *(tf_op(op, *PAIRS) for op in ("DivNoNan", "MulNoNan", "Xdivy")),
+    *(
+        tf_op(op, floats(0, 2, 0, 3), floats(4, 0, 0, 5)).but(skip="differences")
+        for op in ("DivNoNan", "MulNoNan")
+    ),
+    *(
+        tf_op(op, normal(3, dtype="complex64"), normal(3, dtype="complex64"))
+        for op in ("SquaredDifference", "RealDiv", "Xdivy")
+    ),
+    tf_op("SquaredDifference", ints(2, 3), ints(3)),
+    *(
+        tf_op(op, SPECIAL)
+        for op in ("Neg", "Abs", "Sign", "Square", "Inv", "Reciprocal")
+    ),
+    *(tf_op(op, HALVES) for op in ("Floor", "Ceil", "Rint", "Round")),
+    tf_op("Round", ints(3)),
+    *(
+        onnx_op(op, HALVES)
+        for op in ("Neg", "Abs", "Sign", "Reciprocal", "Floor", "Ceil", "Round")
+    ),
+    tf_op("AddN", [normal(2), normal(2), normal(2)]),
+    tf_op("AccumulateNV2", [normal(2), normal(2)], shape=[2]),
+    *(
+        onnx_op(op, normal(2, 3), normal(3), normal(2, 1))
+        for op in ("Sum", "Mean", "Max", "Min")
+    ),
+    tf_op("BiasAdd", normal(3, 3), normal(3), data_format="NCHW"),
+    *(
+        tf_op("BiasAdd", normal(3, 3, 3, 3), normal(3), data_format=layout)
         for layout in ("NHWC", "NCHW")
     ),
     tf_op("BiasAddV1", normal(2, 3), normal(3)),
+    tf_op("ClipByValue", HALVES, fixed(-1, "float32"), fixed(1, "float32")),
+    tf_op("ClipByValue", ints(9), ints(9), ints(9)),
+    onnx_op("Clip", HALVES, opset=6, min=-1.0),
+    onnx_op("Clip", HALVES, None, np.float32(1)),
+    onnx_op("Clip", ints(5), np.int32(3), np.int32(-3)),
 ]
 
 test_case = table(CASES)

@@ -1,0 +1,100 @@
+import numpy as np
+
+from tests.families.cases import floats, normal, onnx_op, tf_graph, tf_op
+from tests.families.routes import table
+
+SINGULAR = floats(1, 2, 2, 4).reshape(2, 2)
+DTYPES = ("float64", "complex128")
+
+
+def matrices(*shape, dtype="float32"):
+    """Well conditioned, but with pivots off the diagonal."""
+    return normal(*shape, dtype=dtype) + 4 * np.eye(shape[-1], dtype=dtype)[::-1]
+
+
+def dominant(*shape, dtype="float32"):
+    return matrices(*shape, dtype=dtype)[..., ::-1, :]
+
+
+def positive_definite(*shape, dtype="float32"):
+    a = matrices(*shape, dtype=dtype)
+    return a @ a.conj().mT
+
+
+def free_of_signs(op, a, **attributes):
+    """The results' absolute values, which do not depend on the signs of columns."""
+
+    def build(a):
+        import tensorflow as tf
+
+        return [tf.abs(y) for y in getattr(tf.raw_ops, op)(input=a, **attributes)]
+
+    return tf_graph(op, build, a)
+
+
+def rebuilt_from_svd(a):
+    import tensorflow as tf
+
+    s, u, v = tf.raw_ops.Svd(input=a)
+    return tf.matmul(u * s**2, v, adjoint_b=True)
+
+
+def cholesky_of_hermitian(a):
+    import tensorflow as tf
+
+    return tf.linalg.cholesky(a + tf.linalg.adjoint(a))
+
+
+CASES = [
+    *(
+        tf_op(op, matrices(2, 3, 3, dtype=dtype))
+        for op in ("MatrixDeterminant", "MatrixInverse", "LogMatrixDeterminant", "Lu")
+        for dtype in ("float32", "complex128")
+    ),
+    tf_op("MatrixDeterminant", matrices(4, 4, dtype="float64")),
+    tf_op("LogMatrixDeterminant", SINGULAR).but(skip="gradient"),
+    tf_op("MatrixInverse", matrices(3, 3, dtype="complex64"), adjoint=True),
+    *(tf_op(op, SINGULAR).but(fails=True) for op in ("MatrixInverse", "Lu")),
+    onnx_op("Det", matrices(2, 3, 3)),
+    tf_op("MatrixSolve", matrices(2, 3, 3), normal(2, 3, 2), adjoint=True),
+    tf_op("MatrixSolve", normal(0, 0), normal(0, 2)),
+    tf_op("MatrixTriangularSolve", dominant(2, 1, 3, 3), normal(2, 3, 2)),
+    tf_op("MatrixTriangularSolve", dominant(3, 3), normal(3, 1), lower=False),
+    tf_op(
+        "MatrixTriangularSolve",
+        dominant(3, 3, dtype="complex64"),
+        normal(3, 2, dtype="complex64"),
+        adjoint=True,
+    ),
+    *(
+        tf_graph("Cholesky", cholesky_of_hermitian, positive_definite(2, 3, 3, dtype=x))
+        for x in DTYPES
+    ),
+    # It reads one triangle, but its gradient is shared between the two.
+    tf_op("Cholesky", np.tril(positive_definite(3, 3))).but(skip="differences"),
+    tf_op(
+        "Cholesky", np.stack([SINGULAR - 2, SINGULAR + np.eye(2, dtype="float32")])
+    ).but(skip="gradient"),
+    *(
+        free_of_signs(op, normal(*shape, dtype=dtype), full_matrices=full).but(
+            refused="to_onnx"
+        )
+        for op in ("Qr", "Svd")
+        for shape, dtype, full in (
+            ((2, 4, 2), "float64", False),
+            ((2, 4), "complex128", False),
+            ((4, 3), "float64", True),
+        )
+    ),
+    tf_graph("Svd", rebuilt_from_svd, normal(3, 3, dtype="complex128")).but(
+        refused="to_onnx"
+    ),
+    *(
+        free_of_signs("SelfAdjointEigV2", positive_definite(2, 3, 3, dtype=dtype)).but(
+            refused="to_onnx"
+        )
+        for dtype in DTYPES
+    ),
+]
+
+test_case = table(CASES)

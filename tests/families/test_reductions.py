@@ -1,0 +1,85 @@
+import numpy as np
+
+from tests.families.cases import (
+    fixed,
+    floats,
+    ints,
+    normal,
+    onnx_op,
+    tf_graph,
+    tf_op,
+    uniform,
+)
+from tests.families.routes import assert_runs, reshaped, table
+
+ENDS = fixed([0, -1], "int32")
+TIES = floats(1, 3, 3, 0, 0, 3).reshape(2, 3)
+RUNNING = floats(-np.inf, -np.inf, 1000, 1000, np.inf, 0)
+
+
+def scalars(*values, dtype):
+    return [np.array(value, dtype) for value in values]
+
+
+CASES = [
+    *(
+        tf_op(op, normal(2, 3, 4), ENDS)
+        for op in ("Sum", "Prod", "Mean", "Max", "Min", "EuclideanNorm")
+    ),
+    *(tf_op(op, normal(2, 0), fixed(1)) for op in ("Sum", "Mean", "Max")),
+    *(tf_op(op, ints(2, 3, 2) > 0, ENDS, keep_dims=True) for op in ("All", "Any")),
+    tf_op("Max", TIES, fixed(1)),
+    tf_op("Prod", TIES, fixed(1)),
+    tf_op("Mean", ints(3, 4, 2), np.int32([2, -3])),
+    tf_op("Max", normal(2, 3, 4), np.int64(1), keep_dims=True),
+    tf_op("Sum", normal(2, 3), np.int32([2])).but(fails=True),
+    tf_op("Sum", normal(2, 3), np.int32([1, -1])).but(fails=True),
+    tf_op("Sum", normal(2, 3), fixed([], "int32")),
+    tf_op("EuclideanNorm", ints(2, 3), fixed(1)),
+    tf_op("EuclideanNorm", normal(2, 3, dtype="complex64"), fixed(0)),
+    tf_op("L2Loss", normal(2, 3)),
+    *(
+        onnx_op(f"Reduce{kind}", uniform(2, 3, 2), opset=11, axes=[0, -1])
+        for kind in ("Sum", "Prod", "Mean", "Max", "Min")
+    ),
+    *(
+        onnx_op(f"Reduce{kind}", uniform(2, 3), fixed([1]), keepdims=0)
+        for kind in ("L1", "L2", "SumSquare", "LogSum", "LogSumExp")
+    ),
+    onnx_op("ReduceLogSumExp", 1000 + normal(2, 3), np.int64([0])).but(rtol=1e-4),
+    onnx_op("ReduceSum", normal(2, 3), np.int64([]), keepdims=0),
+    onnx_op("ReduceSum", normal(2, 3), noop_with_empty_axes=1),
+    onnx_op("ReduceMax", ints(2, 3) > 5, fixed([0])),
+    *(tf_op(op, TIES, fixed(-1), output_type="int32") for op in ("ArgMax", "ArgMin")),
+    tf_op("ArgMax", normal(2, 3), np.int32(0)),
+    *(onnx_op(op, TIES, axis=1, select_last_index=1) for op in ("ArgMax", "ArgMin")),
+    *(
+        tf_op(op, normal(2, 5), fixed(1, "int32"), exclusive=flag, reverse=flag)
+        for op in ("Cumsum", "Cumprod", "CumulativeLogsumexp")
+        for flag in (False, True)
+    ),
+    tf_op("Cumprod", ints(3, 2), np.int32(0), exclusive=True),
+    tf_op("Cumprod", normal(2, 0), fixed(1, "int32"), exclusive=True),
+    onnx_op("CumSum", ints(2, 3), np.int64(-1), reverse=1),
+    onnx_op("CumProd", TIES, fixed(1), opset=26).but(expect=[TIES.cumprod(1)]),
+    onnx_op("LogCumSumExp", RUNNING, opset=29).but(
+        expect=[floats(-np.inf, -np.inf, 1000, 1000 + np.log(2), np.inf, np.inf)]
+    ),
+    tf_op("Range", *scalars(9, -2, -3, dtype="int32")),
+    tf_op("Range", *scalars(0.5, 2, 0.4, dtype="float32")),
+    tf_op("Range", *scalars(3, 0, 1, dtype="int32")).but(fails=True),
+    onnx_op("Range", *scalars(3, 0, 1, dtype="int64")),
+    *(tf_op("LinSpace", normal(), normal(), np.int32(count)) for count in (1, 4)),
+]
+
+test_case = table(CASES)
+
+
+def test_all_axes_of_an_unknown_rank():
+    def build(x):
+        import tensorflow as tf
+
+        return tf.reduce_sum(x, tf.range(tf.raw_ops.Rank(input=x)))
+
+    case = tf_graph("all", build, normal(2, 3))
+    assert_runs(case, reshaped(case, "rank"))
