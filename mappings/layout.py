@@ -158,7 +158,7 @@ class Unpack(Mapper):
 
 
 class Split(Mapper):
-    """With no sizes the pieces are equal, but with `num_outputs` the last may be short."""
+    """With no sizes the pieces are equal. With `num_outputs` the last may be short."""
 
     tensorflow_names = ("Split", "SplitV")
     onnx_names = ("Split",)

@@ -1,4 +1,4 @@
-"""Ragged tensors: flat values, and row splits for each ragged axis from the outside in."""
+"""Ragged tensors: row splits for each ragged axis, the outermost first, and values."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from converter import ops
 from converter.ir import Value, require
 from converter.ir.dtypes import INT64, is_integer
 from converter.mapper import Mapper, TensorFlowNode
+from converter.ops.ragged import ragged_unwrap, ragged_wrap
 from converter.ops.segments import (
     check_sorted,
     ids_of,
@@ -70,7 +71,7 @@ class RaggedGather(Mapper):
 
 
 def _coordinates(levels: list[Value], row_count: Value) -> tuple[Value, Value]:
-    """From each level's row ids: the coordinates of each value, and the bounding sizes."""
+    """From each level's row ids: each value's coordinates, and the bounding sizes."""
     coordinates, sizes = ops.arange(0, row_count)[:, None], [row_count]
     for rows in levels:
         columns = places_within(rows)
@@ -133,3 +134,37 @@ class RaggedTensorToTensor(Mapper):
                 check_sorted(part)
                 levels.append(part)
         return levels, row_count
+
+
+class _Variant(Mapper):
+    limits = (
+        "A ragged tensor that passes through a list or a loop in this form can be run "
+        "and saved as .gport, but not differentiated or exported."
+    )
+
+
+class RaggedTensorToVariant(_Variant):
+    tensorflow_names = ("RaggedTensorToVariant",)
+
+    def init_from_tensorflow(self, node: TensorFlowNode) -> None:
+        self.by_row = node.bool("batched_input")
+
+    def build(self, *parts: Value) -> Value:
+        return ragged_wrap(
+            *map(ops.as_sizes, parts[:-1]), parts[-1], by_row=self.by_row
+        )
+
+
+class RaggedTensorFromVariant(_Variant):
+    tensorflow_names = ("RaggedTensorFromVariant",)
+
+    def init_from_tensorflow(self, node: TensorFlowNode) -> None:
+        node.ignore("input_ragged_rank")
+        self.depth = node.int("output_ragged_rank")
+        self.dtype, self.splits_dtype = node.dtype("Tvalues"), node.dtype("Tsplits")
+
+    def build(self, wrapped: Value) -> list[Value]:
+        *nested, values = ragged_unwrap.bind(
+            wrapped, dtype=self.dtype, depth=self.depth
+        )
+        return [*(ops.cast(splits, self.splits_dtype) for splits in nested), values]

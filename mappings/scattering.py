@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from converter import ops
 from converter.ir import Value, require
-from converter.ir.dtypes import INT64
+from converter.ir.dtypes import FLOAT64, INT64, is_integer
 from converter.mapper import Mapper, OnnxNode, TensorFlowNode
 
 from .gathering import are_inside, ignores_bad_indices
@@ -68,7 +68,11 @@ def _mean(
 ) -> Value:
     """The mean of each element and its updates."""
     own, others = (ops.full(ops.shape(v), 1, INT64) for v in (x, updates))
-    return scatter(x, updates, "add") / ops.cast(scatter(own, others, "add"), x.dtype)
+    # The sum must not overflow, nor be rounded, where the mean is not.
+    wide = INT64 if is_integer(x.dtype) else FLOAT64
+    total = scatter(ops.cast(x, wide), ops.cast(updates, wide), "add")
+    count = ops.cast(scatter(own, others, "add"), wide)
+    return ops.cast(total // count if wide == INT64 else total / count, x.dtype)
 
 
 class TensorScatter(Mapper):

@@ -44,7 +44,7 @@ def _slice(
 
 
 def _dense_at(indices: Value, sizes: Value, dense: Value) -> Value:
-    """The elements of a dense tensor, broadcast to the sizes, beside the sparse ones."""
+    """The elements of a dense tensor, once broadcast, at the sparse one's places."""
     own = ops.broadcast_shape(ops.shape(dense), ops.zeros_like(sizes) + 1)
     fits = ops.equal(own, sizes) | ops.equal(own, 1)
     ops.check(fits, "the dense tensor does not broadcast to the sparse one", own, sizes)

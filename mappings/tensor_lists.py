@@ -8,7 +8,7 @@ import numpy as np
 
 from converter import ops
 from converter.ir import Value, constant, current_builder, require
-from converter.ir.dtypes import INT32, INT64
+from converter.ir.dtypes import INT32, INT64, STRING
 from converter.mapper import Mapper, TensorFlowNode, formula
 from converter.resources import TensorList, Unavailable
 
@@ -140,12 +140,8 @@ class _ListMapper(Mapper):
     limits = "Lists of lists are refused. `max_num_elements` is not enforced."
 
     def init_from_tensorflow(self, node: TensorFlowNode) -> None:
-        if node.get("element_dtype") is None:
-            origin = current_builder().origin
-            raise Unavailable(
-                f"{origin} needs a list of lists, which is not supported."
-            )
-        self.dtype = node.dtype("element_dtype")
+        # Of the variants only ragged tensors can be items, and they are held as bytes.
+        self.dtype = STRING if (of := node.get("element_dtype")) is None else of
         for item in node.inputs:
             if isinstance(item, TensorList):
                 require(item.dtype == self.dtype, f"its list is a {item.items.type}")

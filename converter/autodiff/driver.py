@@ -40,7 +40,11 @@ def active_values(graph: Graph, wrt: Iterable[Value], of: Iterable[Value]) -> se
     def follow(item: Item) -> bool:
         return isinstance(item, Node) or has_gradient(item.type)
 
-    return downstream(graph, wrt, follow) & upstream(graph, of, follow)
+    reached = downstream(graph, wrt, follow)
+    for node in graph.walk():
+        if node.primitive.hides_gradient and not reached.isdisjoint(node.inputs):
+            raise NodeError(f"cannot differentiate {node.origin}: it has no gradient")
+    return reached & upstream(graph, of, follow)
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,8 @@ class Primitive:
     multiple_results = False
     """Rules return sequences, `vjp` takes lists, and callers use `bind`."""
     is_differentiable = True
+    hides_gradient = False
+    """Its result holds floats in a form that has no gradient, so one is refused."""
     broadcasts = False
     """`vjp` may return cotangents of the result's shape. The driver sums them down."""
     is_holomorphic = False

@@ -57,3 +57,12 @@ _SOURCES: dict[str, Any] = {
 }
 
 extend: Extend = Extend("extend")
+
+
+def may_fit_once(x: Value, widths: Value, mode: str) -> bool:
+    """Whether the widths are known, and none is known to exceed what it mirrors."""
+    if widths.constant is None or x.shape is None:
+        return False
+    pairs = zip(x.shape, widths.constant.max(1).tolist(), strict=True)
+    edge = int(mode == "reflect")
+    return all(w <= size - edge for size, w in pairs if isinstance(size, int))

@@ -1,4 +1,4 @@
-"""Formulas for elements that belong to numbered segments, such as a ragged tensor's rows.
+"""Formulas for elements in numbered segments, such as a ragged tensor's rows.
 
 `ids` give each element's segment. `splits` give where each segment starts, and then
 where the last one ends. Both are int64 vectors.
@@ -14,7 +14,7 @@ from converter.ir.dtypes import INT64
 def segment_reduce(
     rows: Value, ids: Value, count: Value, reduction: str = "add", start: Operand = 0
 ) -> Value:
-    """Combine the rows of each of `count` segments with `start`, as `scatter_nd` does."""
+    """Combine `start` with each segment's rows, by a reduction of `scatter_nd`."""
     blank = ops.full([count, ops.shape(rows)[1:]], start, rows.dtype)
     return ops.scatter_nd(blank, ids[:, None], rows, reduction, wraps=False)
 
@@ -61,7 +61,7 @@ def check_sorted(ids: Value) -> None:
 
 
 def as_rows(x: Value, ids: Value) -> tuple[Value, Value]:
-    """For ids whose shape starts that of x: the slice for each, and the ids as a vector."""
+    """For ids whose shape starts that of x: a row for each, and the ids as a vector."""
     rank = ops.rank(ids)
     flat = ops.as_sizes(ops.flatten(ops.ensure_shape(ids, ops.shape(x)[:rank])))
     return ops.reshape(x, [ops.dim(flat, 0), ops.shape(x)[rank:]]), flat

@@ -1,0 +1,41 @@
+"""ONNX rules for ranking and grouping."""
+
+from __future__ import annotations
+
+from converter import ops
+from converter.export import OnnxTarget, onnx_rule
+from converter.ir import Value
+from converter.ir.dtypes import INT64, is_float
+from converter.ops.sorting import classify, top_k_along
+
+
+@onnx_rule(top_k_along)
+def _top_k(
+    onnx: OnnxTarget, x: Value, k: Value, *, axis: int, largest: bool
+) -> list[Value]:
+    def pick() -> list[Value]:
+        options = {"axis": axis, "largest": int(largest)}
+        return onnx.multi_op("TopK", x, k, results=[None, INT64], **options)
+
+    def nothing() -> list[Value]:
+        values = ops.slice_axis(x, axis, 0, k[0])
+        return [values, ops.zeros(ops.shape(values), INT64)]
+
+    return pick() if x.size != 0 else nothing()
+
+
+@onnx_rule(classify)
+def _classify(onnx: OnnxTarget, rows: Value, *, ascending: bool) -> Value:
+    def classes(x: Value, axis: int | None = None) -> Value:
+        results = [None, INT64, INT64]
+        options = {"axis": axis, "sorted": int(ascending)}
+        return onnx.multi_op("Unique", x, results=results, **options)[2]
+
+    if is_float(rows.dtype):
+        # ONNX Runtime cannot order NaN, so each gets a number past all the others.
+        flat, count = ops.flatten(rows), ops.size(rows)
+        is_nan = ops.is_nan(flat)
+        numbers = classes(ops.where(is_nan, 0, flat))
+        numbers = ops.where(is_nan, count + ops.arange(0, count), numbers)
+        rows = ops.reshape(numbers, ops.shape(rows))
+    return classes(rows, None if rows.dims[1] == 1 else 0)
