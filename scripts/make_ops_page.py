@@ -9,6 +9,7 @@ import textwrap
 from pathlib import Path
 
 from converter.cli.ops import TITLES, supported_ops
+from converter.mapper import Format, registry
 
 PAGE = Path(__file__).parent.parent / "docs" / "ops.md"
 _INTRODUCTION = """\
@@ -20,9 +21,15 @@ cannot handle is refused by name. For another op, [add a mapper](adding-an-op.md
 """
 
 
+def _is_built_in(format: Format, name: str) -> bool:
+    mapper = registry.find(format, name)
+    return mapper is None or mapper.__module__.startswith("converter.")
+
+
 def ops_page() -> str:
     parts = [_INTRODUCTION]
-    for format, ops in supported_ops().items():
+    for format, known in supported_ops().items():
+        ops = {name: known[name] for name in known if _is_built_in(format, name)}
         by_limits: dict[str, list[str]] = {}
         for name, limits in ops.items():
             by_limits.setdefault(" ".join(limits.split()), []).append(f"`{name}`")

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 import converter
+from converter import ops
 from converter.parity.page import html_page
 from tests.parity.models import onnx_network, plant
 
@@ -45,14 +46,16 @@ def chromium(page: Path, *flags: str) -> str:
 
 def main() -> None:
     model = onnx_network(blocks=9)
-    node = next(node for node in model.graph.node if node.name == "block5/LeakyRelu")
-    node.op_type, node.name = "Elu", "block5/Elu"
+    nodes = {node.name: node for node in model.graph.node}
+    odd, after = nodes["block5/LeakyRelu"], nodes["block5/MaxPool"]
+    odd.op_type, odd.name = "Elu", "block5/Elu"
+    odd.output[0] = after.input[0] = "block5/Elu:0"
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as folder:
-        plant(patch, "onnx", "Elu", lambda _, x: x)
+        plant(patch, "onnx", "Elu", lambda _, x: ops.maximum(x, 0.2 * x))
         report = replace(converter.check(model), name="network.onnx")
         page = Path(folder, "report.html")
         page.write_text(html_page([report]), "utf-8")
-        chromium(page, f"--screenshot={PICTURE}", "--window-size=1060,900")
+        chromium(page, f"--screenshot={PICTURE}", "--window-size=1060,756")
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ _STATUSES = {"passed": 0, "mismatch": MISMATCH, "error": FAILURE}
 _COLORS = {"passed": "green", "mismatch": "red", "error": "yellow"}
 
 
-def _file_option(flag: str, help: str, metavar: str = "FILE") -> Any:
+def _file_option(flag: str, help: str, metavar: str = "FILE") -> common.Decorator:
     return click.option(flag, type=common.PATH, metavar=metavar, help=help)
 
 

@@ -20,6 +20,7 @@ from converter.errors import ConverterError
 from converter.limits import Limits, using_limits
 
 Body: TypeAlias = Callable[..., Any]
+Decorator: TypeAlias = Callable[[Body], Body]
 
 PATH = click.Path(path_type=Path)
 _LIMITS = {
@@ -29,11 +30,11 @@ _LIMITS = {
 }
 
 
-def together(*decorators: Callable[[Body], Body]) -> Callable[[Body], Body]:
+def together(*decorators: Decorator) -> Decorator:
     return lambda body: functools.reduce(lambda f, d: d(f), reversed(decorators), body)
 
 
-def names_option(flag: str, help: str) -> Callable[[Body], Body]:
+def names_option(flag: str, help: str) -> Decorator:
     """An option for a list with commas. It may be repeated."""
 
     def parse(_: object, __: object, texts: tuple[str, ...]) -> list[str] | None:
@@ -45,7 +46,7 @@ def names_option(flag: str, help: str) -> Callable[[Body], Body]:
 
 def mapping_option(
     *names: str, metavar: str, entries: Callable[[str], dict[str, Any]], help: str
-) -> Callable[[Body], Body]:
+) -> Decorator:
     """An option that is repeated, each time adding `entries` to one dict."""
 
     def parse(_: object, __: object, texts: tuple[str, ...]) -> dict[str, Any] | None:

@@ -64,7 +64,7 @@ def command(
     selection = common.given({name: options.pop(name) for name in common.SELECTION})
     if common.given(options) and not check:
         raise click.UsageError("Options for samples and tolerances need --check.")
-    layout = {
+    layout: dict[str, Any] = {
         "channels_first": channels_first or (),
         "channels_last": channels_last or (),
     }

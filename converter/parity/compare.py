@@ -118,7 +118,7 @@ def compare(
     for pair in (pair for pair in pairs if pair.expected.size):
         error, size = _errors(pair.expected, pair.actual)
         excess = error - (tolerance.atol + tolerance.rtol * size)
-        differing += np.count_nonzero(excess > 0)
+        differing += int(np.count_nonzero(excess > 0))
         worst.append(_peak(excess, pair))
         absolute.append(_peak(error, pair))
         with np.errstate(all="ignore"):
@@ -129,7 +129,7 @@ def compare(
             f"{differing:,} of {count(elements, 'element')} out of tolerance; the "
             f"worst is {peak.actual} where {peak.expected} is expected, at {peak.place}"
         )
-        return Comparison(*head, elements, int(differing), *peaks, problem, peak.sample)
+        return Comparison(*head, elements, differing, *peaks, problem, peak.sample)
     return Comparison(*head, elements, 0, *peaks, vacuous=_vacuous(pairs, tolerance))
 
 

@@ -99,7 +99,16 @@ class Counterpart(Runner):
         sizes.insert(before % len(port.shape), channels)
         return replace(port, shape=tuple(sizes))
 
-    def translated(self, feeds: Values) -> Values:
+    def calls(self, history: Sequence[Values]) -> list[Values]:
+        """The calls that take a fresh copy of the conversion through `history`."""
+        if not self._carried:
+            return list(map(self._translated, history))
+        self.reset()
+        for feeds in history[:-1]:
+            self.run(feeds, self.outputs)
+        return [self._state | self._translated(history[-1])]
+
+    def _translated(self, feeds: Values) -> Values:
         return {
             theirs: self._fitted(ours, feeds[ours])
             for ours, theirs in self.input_names.items()
@@ -125,7 +134,7 @@ class Counterpart(Runner):
             *self._carried.values(),
         ]
         results = self.runner.run(
-            self._state | self.translated(feeds), list(dict.fromkeys(fetches))
+            self._state | self._translated(feeds), list(dict.fromkeys(fetches))
         )
         self._state = {name: results[after] for name, after in self._carried.items()}
         return {n: self._moved(n, results[self.output_names[n]], -1) for n in outputs}

@@ -90,7 +90,7 @@ class GradientCheck:
                 if self.ours.program.state:
                     runner.reset()
         for label, names in self._groups.items():
-            sides = [
+            want, got = [
                 [
                     {n: each[n] for n in names} if label == WEIGHTS else each[names[0]]
                     for each in side
@@ -101,7 +101,9 @@ class GradientCheck:
             largest = max(np.nanmax(np.abs(x.astype(float)), initial=0) for x in arrays)
             usual = default_tolerance(arrays[0])
             scale = largest if 0 < largest < np.inf else 1.0
-            yield self._compare(label, *sides, usual._replace(atol=usual.atol * scale))
+            yield self._compare(
+                label, want, got, usual._replace(atol=usual.atol * scale)
+            )
 
     def _against_differences(self, label: str) -> Comparison:
         """Compare derivatives along a few directions, which costs few runs."""

@@ -10,7 +10,7 @@ from typing import Any
 from converter.errors import ConverterError
 from converter.ir import Graph, Node, Program, TensorType, Value
 from converter.parity.frameworks import Values
-from converter.parity.randomness import is_unshared
+from converter.parity.randomness import is_draw, is_unshared
 from converter.runtime import Plan
 from converter.runtime.feeds import give, take, take_feeds
 
@@ -39,6 +39,8 @@ class Replay:
             zip(program.graph.inputs, operands(history[-1]), strict=True)
         )
         self._drawn: set[Value] = set()
+        # A node that runs alone makes its first draws, and not those of a later call.
+        self._is_unshared = is_draw if earlier else is_unshared
 
     def assume(self, value: Value, given: Any) -> None:
         """Go on from the source's value, if it is of the right kind."""
@@ -87,5 +89,7 @@ class Replay:
                 results = [Failure(str(error))] * len(node.outputs)
         for value, result in zip(node.outputs, results, strict=True):
             self._known.setdefault(value, result)
-        if self._drawn.intersection(inputs) or any(map(is_unshared, graph.walk())):
+        if self._drawn.intersection(inputs) or any(
+            map(self._is_unshared, graph.walk())
+        ):
             self._drawn.update(node.outputs)

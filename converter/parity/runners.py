@@ -107,10 +107,11 @@ def ports_of(program: Program) -> dict[str, Port]:
     names: dict[object, str] = {}
 
     def port(name: str, declared: Type) -> Port:
-        shape = declared.shape and tuple(
+        sizes = tuple(
             size if isinstance(size, int) else names.setdefault(size, f"#{len(names)}")
-            for size in declared.shape
+            for size in declared.shape or ()
         )
+        shape = None if declared.shape is None else sizes
         dtype = declared.dtype if isinstance(declared, TensorType) else None
         return Port(dtype, shape, name in program.defaults)
 

@@ -80,7 +80,7 @@ class Sampler:
     def collect(self, source: Runner) -> tuple[list[Values], list[Values]]:
         """The samples, and the source's results for them."""
         recipes = list(itertools.starmap(_Recipe, self._choices()))
-        self._refuse_to_guess(self._hints(recipes[0]))
+        self._refuse_to_guess(self._hints(recipes[0]._replace(rank=0)))
         feeds, results = [], []
         wanted = range(self.options.samples if self.ports else 1)
         for index in tracked(wanted, f"Running {source.label}"):
@@ -141,7 +141,7 @@ class Sampler:
     def _attempts(
         self, index: int, recipes: Sequence[_Recipe]
     ) -> Iterator[tuple[_Recipe, int, Values]]:
-        tried = set()
+        tried: set[object] = set()
         # Variant 1 has a batch of one, which some graphs need but do not declare.
         for variant in dict.fromkeys((index, 1, 0)):
             for recipe in recipes:

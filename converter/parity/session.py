@@ -310,8 +310,7 @@ class _Check:
     ) -> Diagnosis:
         assert isinstance(candidate.runner, FrameworkRunner)
         subject, tensors = candidate.runner.subject, inside.subject.outputs
-        translated = [candidate.translated(feeds) for feeds in history]
-        other = look_inside(subject, translated, self._options.timeout)
+        other = look_inside(subject, candidate.calls(history), self._options.timeout)
         ends = {
             tensors[a]: subject.outputs[b] for a, b in candidate.output_names.items()
         }

@@ -61,6 +61,13 @@ def test_another_converters_names_and_layouts_are_matched(source):
     assert (report.fault.name, report.fault.op) == ("second", "Sin")
 
 
+@pytest.mark.parametrize("format", ["onnx", "graph_def", "saved_model"])
+def test_a_fault_in_our_own_export_is_traced(source, tmp_path, monkeypatch, format):
+    models.plant(monkeypatch, "tensorflow", "Sin")
+    converter.load(source).save(tmp_path / "out", format)
+    assert converter.check(source, tmp_path / "out").fault.name == "second"
+
+
 def test_renamed_ends_are_paired_in_order_with_a_warning():
     text = "g (float[3] {0}, float[3] {1}) => (float[3] {2}) {{ {2} = Sub({0}, {1}) }}"
     report = assert_parity(

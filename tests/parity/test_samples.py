@@ -105,11 +105,12 @@ def test_inputs_that_cannot_be_guessed_are_asked_for():
         converter.check(model, model)
 
 
-def test_a_scalar_that_sets_a_size_is_asked_for():
+@pytest.mark.parametrize("declared", [[], None])
+def test_a_scalar_that_sets_a_size_is_asked_for(declared):
     def zoom(x, scale):
         return tf.image.resize(x, tf.cast([4 / scale, 4 / scale], tf.int32))
 
-    model = graph_def(zoom, x=[1, 4, 4, 1], scale=[])
+    model = graph_def(zoom, x=[1, 4, 4, 1], scale=declared)
     with pytest.raises(converter.ConverterError, match=r"\['scale'\].*--feed"):
         converter.check(model)
     assert_parity(model, ranges={"scale": (0.5, 2)})
