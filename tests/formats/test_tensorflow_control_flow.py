@@ -179,6 +179,16 @@ def test_any_nesting(program, control_flow_v2):
     check_graph(function, *calls, control_flow_v2=control_flow_v2)
 
 
+def test_a_map_over_ragged_rows():
+    def doubled(x, n):
+        rows = tf.RaggedTensor.from_row_splits(x, [0, n % 4, 3])
+        spec = tf.RaggedTensorSpec([None], x.dtype, 0, tf.int32)
+        twice = tf.map_fn(lambda row: tf.tile(row, [2]), rows, fn_output_signature=spec)
+        return twice.values, twice.row_splits
+
+    check_graph(doubled, *COUNTS, control_flow_v2=True)
+
+
 def test_merge_tells_which_input_it_took():
     def merged(x, n):
         no, yes = tf.raw_ops.Switch(data=x, pred=n > 1)
@@ -283,6 +293,19 @@ def test_limits_on_inlining():
         converter.load(chain_of_calls(60, 1))
     model = converter.load(chain_of_calls(60, 1), limits=Limits(max_depth=60))
     np.testing.assert_array_equal(model(x=X)["y"], X)
+
+
+def test_loops_whose_types_change_at_every_level_are_bounded():
+    def nested(x, depth=12):
+        shapes = tf.TensorShape([]), tf.TensorShape([None])
+        grow = lambda i, y: tf.concat([y, nested(x, depth - 1)], 0)  # noqa: E731
+        return repeat(2, grow, tf.zeros([1]), shape_invariants=shapes) if depth else x
+
+    graph, outputs = trace(nested, [X])
+    with pytest.raises(ConverterError, match="--max-nodes"):
+        converter.load(
+            graph.as_graph_def(), outputs=outputs, limits=Limits(max_nodes=9999)
+        )
 
 
 def test_an_endless_loop_is_not_run_by_the_import():

@@ -107,6 +107,11 @@ def test_an_empty_shape_once_meant_unknown(producer, shape):
     assert converter.load(graph).inputs["x"].shape == shape
 
 
+def test_the_second_kind_of_placeholder(graph):
+    node(graph, "x").op = "PlaceholderV2"
+    np.testing.assert_array_equal(converter.load(graph)(x=X)["y"], Y)
+
+
 def test_a_placeholder_with_a_default():
     with graph_mode() as graph:
         tf.negative(v1.placeholder_with_default(2.0, [], "rate"), "y")

@@ -21,7 +21,9 @@ from scripts.make_op_table import registered_ops
 
 def test_messages_match_tensorflows():
     pool = descriptor_pool.Default()
-    roots = "SavedModel BundleEntryProto BundleHeaderProto SavedTensorSlices"
+    roots = (
+        "SavedModel BundleEntryProto BundleHeaderProto SavedTensorSlices VariableDef"
+    )
     pending = [
         (protos.POOL.FindMessageTypeByName(name), pool.FindMessageTypeByName(name))
         for name in (f"tensorflow.{root}" for root in roots.split())

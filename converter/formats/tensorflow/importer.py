@@ -35,6 +35,9 @@ from converter.resources import Resource, TensorList, Unavailable, Variable
 
 _T = TypeVar("_T")
 
+_STEP_COST = 200
+"""How many nodes each trace of a loop counts as. Nesting can double the traces."""
+
 _FORWARDING = {
     *("Identity", "IdentityN", "RefIdentity", "PlaceholderWithDefault", "LoopCond"),
     *ENTER,
@@ -85,12 +88,14 @@ class Importer:
         self._block(structure(self._meta.graph, self._nodes, targets, given), scope)
         return scope.read
 
+    def _spend(self, nodes: int) -> None:
+        self._count += nodes
+        check_nodes(self._count, "the graph, whose regions are traced repeatedly,")
+
     def _block(self, block: Block, scope: _Scope) -> None:
         for step in block:
             if isinstance(step, Node):
-                # Regions are traced more than once, which nesting multiplies.
-                self._count += 1
-                check_nodes(self._count // 4)
+                self._spend(1)
                 inputs = [scope.read(edge) for edge in step.inputs]
                 scope.results[step.name] = self.apply(step, inputs)
             elif isinstance(step, Cond):
@@ -190,6 +195,7 @@ class Importer:
             return _truth(tensor_of(self._call(test, completed(carried))[0]))
 
         def step(carried: list[Item]) -> list[Item]:
+            self._spend(_STEP_COST)
             results = self._call(body, completed(carried))
             return [results[i] for i in body.changing]
 
@@ -203,6 +209,7 @@ class Importer:
                 f"the function {function.name!r} takes {len(function.arguments)} "
                 f"arguments, but is given {len(arguments)}"
             )
+        self._spend(1)
         scope = _Scope(dict(zip(function.arguments, arguments, strict=True)))
         self._block(function.block, scope)
         return _dereferenced(map(scope.read, function.results))
@@ -239,6 +246,7 @@ class Importer:
             return tensor_of(scope.read(loop.condition))
 
         def body(items: list[Item]) -> list[Item]:
+            self._spend(_STEP_COST)
             run(loop.body, items)
             return [_merged(m, scope.read(edge)) for m, _, edge in loop.variables]
 
