@@ -44,7 +44,7 @@ HANG_SECONDS = 20
 LIMITS = Limits(max_tensor_bytes=1 << 24, max_nodes=100_000)
 
 NUMBERS = [0, 1, -1, 2, 3, 7, 64, 255, 2**15, 2**31 - 1, -(2**31), 2**40, 2**63 - 1]
-JUNK = [None, True, 0.5, "", "x", [], [[]], {}, *NUMBERS]
+JUNK: list[Any] = [None, True, 0.5, "", "x", [], [[]], {}, *NUMBERS]
 
 
 def mutate_bytes(data: bytes, random: Random) -> bytes:

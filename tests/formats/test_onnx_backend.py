@@ -27,7 +27,7 @@ def suite_failures():
                 ran += 1
                 try:
                     test(None)
-                except (AssertionError, ConverterError) as error:
+                except (AssertionError, ConverterError, TypeError) as error:
                     failures[name.removesuffix("_cpu")] = str(error)[:200]
     assert ran > 2000
     return failures

@@ -117,6 +117,12 @@ def test_float_weights_of_rank_1_or_more_are_parameters():
     assert sorted(model.parameters) == ["c", "inner", "w"]
 
 
+def test_an_op_that_its_schema_cannot_expand(monkeypatch):
+    monkeypatch.setattr(registry, "find", lambda *_: None)
+    with pytest.raises(ConverterError, match="cannot expand"):
+        load("g (uint8[2, 4] x) => (y) { y = Pack<bits = 4, axis = 7>(x) }", 29)
+
+
 def test_a_sparse_initializer():
     proto = parse("g (float[3] x) => (float[3] y) { y = Add(x, w) }")
     parts = numpy_helper.from_array(X[:1], "w"), numpy_helper.from_array(np.int64([2]))

@@ -15,6 +15,8 @@ from onnx import (
     TypeProto,
     defs,
 )
+from onnx.defs import SchemaError
+from onnx.shape_inference import InferenceError
 
 from converter.errors import ConverterError
 
@@ -178,7 +180,13 @@ class Schema:
                     node.SerializeToString(),
                     [entry.SerializeToString() for entry in types],
                 )
-        except (RuntimeError, ValueError, IndexError) as error:
+        except (
+            InferenceError,
+            SchemaError,
+            RuntimeError,
+            ValueError,
+            IndexError,
+        ) as error:
             raise ConverterError(
                 f"ONNX cannot expand the op: {str(error)!r}"
             ) from error
@@ -205,5 +213,5 @@ def schema_for(node: NodeProto, opset: int) -> Schema | None:
 def find_schema(domain: str, op_type: str, opset: int) -> Schema | None:
     try:
         return Schema(defs.get_schema(op_type, min(opset, 1 << 30), domain))
-    except defs.SchemaError:
+    except SchemaError:
         return None
