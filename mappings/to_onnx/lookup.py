@@ -14,7 +14,7 @@ def _lookup(onnx: OnnxTarget, x: Value, keys: Value) -> Value:
     if is_integer(x.dtype):
         x, keys = ops.cast(x, INT64), ops.cast(keys, INT64)
     if keys.constant is None or not keys.size or x.dtype not in (INT64, STRING):
-        results = [None, INT64, INT64]
+        results = [x.dtype, INT64, INT64]
         both = ops.concat([keys, ops.reshape(x, [-1])], 0)
         return positions_by_kind(
             onnx.multi_op("Unique", both, results=results)[2], x, keys

@@ -250,6 +250,12 @@ def test_a_constant_removes_the_branch_that_it_rules_out():
     np.testing.assert_array_equal(model(x0=X)[y], -X)
 
 
+@pytest.mark.parametrize("control_flow_v2", [False, True], ids=["v1", "v2"])
+def test_the_counter_of_a_loop_is_no_output(control_flow_v2):
+    graph, _ = trace(nested_loops, COUNTS[0], control_flow_v2)
+    assert list(converter.load(graph.as_graph_def()).outputs) == ["Identity"]
+
+
 def test_cutting_inside_a_loop_is_refused():
     graph, _ = trace(constant_body, COUNTS[0])
     with pytest.raises(ConverterError, match="'while/Identity' is inside a loop"):

@@ -6,8 +6,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from converter.formats.tensorflow.functions import WHILE
 from converter.formats.tensorflow.graph import CONTROL, VARIABLES, Edge, Graph, Node
-from converter.formats.tensorflow.regions import SWITCH
+from converter.formats.tensorflow.regions import EXIT, SWITCH
 from converter.formats.tensorflow.tensors import is_handle
 
 # Savers, optimisers and summaries. Whatever depends on them is housekeeping too.
@@ -46,6 +47,9 @@ def default_outputs(graph: Graph) -> list[Edge]:
         if not _SUMMARY.fullmatch(node.op)
         and not (edge.output == CONTROL and node.name in chores)
     }
+    # A loop also gives its counter, and all else that it carried.
+    used_loops = {_loop_of(node, graph) for node in nodes if node.name in read} - {None}
+    candidates = [n for n in candidates if _loop_of(n, graph) not in used_loops]
     unread = [node for node in candidates if node.name not in readers]
     unread = unread or [node for node in candidates if node.name not in read]
     unread = [node for node in unread if node.op != "Const" or node.name not in readers]
@@ -59,6 +63,18 @@ def _downstream(names: list[str], readers: dict[str, list[str]]) -> set[str]:
         found |= fresh
         names.extend(fresh)
     return found
+
+
+def _loop_of(node: Node, graph: Graph) -> str | None:
+    """The name of the loop of which TensorFlow made this node to pass on a result."""
+    scope, source = (
+        node.name.rpartition("/")[0],
+        node.edges[0].node if node.edges else "",
+    )
+    if node.op in EXIT:
+        return scope
+    is_result = node.op == "Identity" and source in graph and graph[source].op in WHILE
+    return scope if is_result and scope == source else None
 
 
 def _is_result(node: Node, graph: Graph) -> bool:
