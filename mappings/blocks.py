@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from converter import ops
-from converter.ir import Value, constant, require
+from converter.ir import Value, constant, known_int, require
 from converter.ir.dtypes import INT64
 from converter.mapper import Mapper, OnnxNode, TensorFlowNode
 
@@ -59,11 +59,12 @@ class _SpaceAndBatch(Mapper):
         if not node.op.endswith("ND"):
             node.inputs.insert(1, constant([node.int("block_size")] * 2))
         blocks = ops.as_sizes(node.take_input(1))
-        require(blocks.size is not None, "the number of block sizes must be known")
+        margins = ops.ensure_shape(node.take_input(1), [ops.dim(blocks, 0), 2])
+        self.margins = ops.cast(margins, INT64)
+        self.count = known_int(ops.dim(margins, 0), "the number of block sizes")
         ops.check(blocks > 0, "a block size is not positive", blocks)
-        self.count = count = blocks.size or 0
-        self.blocks = [blocks[i] for i in range(count)]
-        self.spatial = range(1, count + 1)
+        self.blocks = [blocks[i] for i in range(self.count)]
+        self.spatial = range(1, self.count + 1)
 
     def order(self, rank: int) -> list[int]:
         """From (batch, place, offset, place, offset...) to (offsets, batch, places)."""
@@ -74,9 +75,8 @@ class _SpaceAndBatch(Mapper):
 class SpaceToBatch(_SpaceAndBatch):
     tensorflow_names = ("SpaceToBatch", "SpaceToBatchND")
 
-    def build(self, x: Value, widths: Value) -> Value:
-        widths = ops.ensure_shape(ops.cast(widths, INT64), [self.count, 2])
-        x = ops.pad(x, ops.pad(widths, [(1, x.ndim - self.count - 1), (0, 0)]))
+    def build(self, x: Value) -> Value:
+        x = ops.pad(x, ops.pad(self.margins, [(1, x.ndim - self.count - 1), (0, 0)]))
         batch, rest = ops.dim(x, 0), ops.shape(x)[self.count + 1 :]
         places = [ops.dim(x, i) // self.blocks[i - 1] for i in self.spatial]
         pairs = [
@@ -90,9 +90,8 @@ class SpaceToBatch(_SpaceAndBatch):
 class BatchToSpace(_SpaceAndBatch):
     tensorflow_names = ("BatchToSpace", "BatchToSpaceND")
 
-    def build(self, x: Value, crops: Value) -> Value:
-        crops = ops.ensure_shape(ops.cast(crops, INT64), [self.count, 2])
-        batch = ops.dim(x, 0) // _product(self.blocks)
+    def build(self, x: Value) -> Value:
+        crops, batch = self.margins, ops.dim(x, 0) // _product(self.blocks)
         split = ops.reshape(x, [*self.blocks, batch, ops.shape(x)[1:]])
         moved = ops.transpose(split, ops.inverse_permutation(self.order(split.ndim)))
         sizes = ops.as_sizes([ops.dim(x, i) * self.blocks[i - 1] for i in self.spatial])

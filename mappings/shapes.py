@@ -144,7 +144,7 @@ class Squeeze(Mapper):
         ops.check(~gone | ops.equal(sizes, 1), "only a size of 1 can be removed", sizes)
         kept = ops.compress(sizes, ~gone)
         if axes.size is not None:
-            kept = ops.ensure_shape(kept, [x.ndim - axes.size])
+            kept = ops.reshape(kept, [x.ndim - axes.size])
         return ops.reshape(x, kept)
 
 

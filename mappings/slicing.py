@@ -173,22 +173,3 @@ def _crop(x: Value, widths: Value) -> Value:
     ops.check(before + after <= ops.shape(x), "it crops more than there is", widths)
     stops = ops.where(after > 0, -after, ops.END)
     return ops.strided_slice(x, before, stops, range(x.ndim))
-
-
-class CenterCropPad(Mapper):
-    onnx_names = ("CenterCropPad",)
-
-    def init_from_onnx(self, node: OnnxNode) -> None:
-        self.axes = node.get("axes")
-
-    def build(self, x: Value, sizes: Value) -> Value:
-        axes = ops.normal_axes(self.axes or range(x.ndim), x.ndim)
-        sizes = ops.ensure_shape(ops.as_sizes(sizes), [len(axes)])
-        target = [
-            sizes[axes.index(i)] if i in axes else ops.dim(x, i) for i in range(x.ndim)
-        ]
-        growth = ops.as_sizes(target) - ops.shape(x)
-        before = growth / 2  # Rounds towards zero, as cropping needs.
-        widths = ops.stack([before, growth - before], 1)
-        padded = ops.pad(_crop(x, widths), ops.maximum(widths, 0))
-        return ops.ensure_shape(padded, target)

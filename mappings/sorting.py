@@ -83,7 +83,6 @@ class Unique(Mapper):
     def build(self, x: Value, axis: Value | None = None) -> list[Value]:
         if axis is None or axis.size == 0:
             return self._along(ops.flatten(x), 0)
-        require(axis.size == 1, "it must be known to have one axis, or none")
         return ops.for_axis(axis, x, lambda at: self._along(x, at))
 
     def _along(self, x: Value, axis: int) -> list[Value]:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from converter import ops
+from converter.errors import ConverterError
 from converter.ir import Value, known, require
 
 Axes: TypeAlias = tuple[int, ...]
@@ -60,5 +61,19 @@ def for_axis(
     if (fixed := known(axis)) is not None:
         return list(build(normal_axis(fixed.item(), rank)))
     rank, axis = of.ndim + extra, ops.scalar(axis)
-    ops.check((axis >= -rank) & (axis < rank), f"the axis exceeds rank {rank}")
-    return ops.switch(axis % rank, [partial(build, i) for i in range(rank)])
+    failures = [_failure(partial(build, i)) for i in range(rank)]
+    possible = [i for i, failure in enumerate(failures) if failure is None]
+    require(possible, ": ".join(["no axis suits it", *filter(None, failures[-1:])]))
+    is_chosen = ops.equal(ops.where(axis < 0, axis + rank, axis), possible)
+    ops.check(ops.reduce_any(is_chosen), f"the axis is not one of {possible}", axis)
+    choice = ops.argmax(ops.cast(is_chosen, np.int32), 0)
+    return ops.switch(choice, [partial(build, i) for i in possible])
+
+
+def _failure(build: Callable[[], Sequence[Value]]) -> str | None:
+    """Why a branch cannot be built, as when sizes rule its axis out."""
+    try:
+        ops.trace(build)
+    except ConverterError as error:
+        return str(error)
+    return None

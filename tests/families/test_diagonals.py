@@ -19,7 +19,9 @@ def removed(op, *inputs):
     old = case.but(label=f"Batch{op}", expect=case.expected, producer=13)
     graph, names = case.built
     renamed = type(graph).FromString(graph.SerializeToString())
-    next(node for node in renamed.node if node.op == op).op = old.label
+    node = next(node for node in renamed.node if node.op == op)
+    node.op = old.label
+    node.attr.pop("Tindex", None)
     renamed.versions.producer = 13
     vars(old)["built"] = renamed, names
     return old
@@ -36,8 +38,10 @@ CASES = [
     removed("MatrixDiag", TALL),
     removed("MatrixDiagPart", TALL),
     removed("MatrixSetDiag", TALL, normal(2)),
-    removed("MatrixBandPart", TALL, k(1), k(0)),
-    tf_op("MatrixDiagV2", X, k(-1, 1), k(-1), k(-1), FILL),
+    removed("MatrixBandPart", TALL, fixed(1), fixed(0)),
+    # Integers, since TensorFlow's gradients of the V2 ops take the wrong alignment.
+    tf_op("MatrixSetDiagV2", ints(4, 2), ints(3, 2), k(-1, 1)),
+    tf_op("MatrixDiagV2", ints(2, 3, 4), k(-1, 1), k(-1), k(-1), k(9)),
     tf_op("MatrixDiagV3", X, k(0, 2), k(4), k(6), FILL, align="RIGHT_RIGHT"),
     tf_op("MatrixDiagV3", TALL, np.int32(-2), k(-1), np.int32(3), FILL),
     tf_op("MatrixDiagV3", TALL, k(1), np.int32(4), k(4), FILL).but(fails=True),
@@ -45,7 +49,6 @@ CASES = [
     tf_op("MatrixDiagPartV3", X, i32(-1, 3), FILL, align="LEFT_RIGHT"),
     tf_op("MatrixDiagPartV3", TALL, i32(-3, -3), FILL),
     tf_op("MatrixDiagPartV3", TALL, np.int32(2), FILL).but(fails=True),
-    tf_op("MatrixSetDiagV2", TALL, normal(3, 2), k(-1, 1)),
     tf_op("MatrixSetDiagV3", X, normal(2, 2, 3), i32(1, 2)),
     tf_op("MatrixBandPart", X, np.int64(1), np.int64(-1)),
     tf_op("MatrixBandPart", TALL, k(-1), k(0)),

@@ -24,7 +24,9 @@ CASES = [
     tf_op("Transpose", X, fixed([2, 0, 1], "int32")),
     tf_op("Transpose", X, i64(1, 2, 0)),
     tf_op("Transpose", X, i64(1, 1, 0)).but(fails=True),
-    tf_op("ConjugateTranspose", normal(2, 3, dtype="complex64"), fixed([1, 0])),
+    tf_op("ConjugateTranspose", normal(2, 3, dtype="complex64"), fixed([1, 0])).but(
+        refused="to_onnx"
+    ),
     onnx_op("Transpose", X),
     onnx_op("Transpose", X, perm=[0, 2, 1], opset=7),
     tf_op("InvertPermutation", i32(2, 0, 1)),

@@ -15,7 +15,11 @@ CASES = [
     tf_op("SegmentSum", normal(0, 2), i32()),
     tf_op("SegmentSum", X, SORTED[::-1]).but(fails=True),
     tf_op("SegmentSum", X, SORTED - 2).but(fails=True),
-    *(tf_op(f"UnsortedSegment{k}", TIES, UNSORTED, np.int32(5)) for k in KINDS),
+    *(
+        tf_op(f"UnsortedSegment{k}", TIES, i32(2, -1, 0, 1, 0), np.int32(3))
+        for k in KINDS
+    ),
+    tf_op("UnsortedSegmentProd", X, UNSORTED, fixed(5)),
     tf_op("UnsortedSegmentMin", EXTREMES, i32(0, 2, 2, 3, 4), fixed(5)),
     tf_op("UnsortedSegmentMax", ints(5, 2), ints(5, 2, low=-1, high=2), fixed(3)),
     tf_op("UnsortedSegmentMax", X.astype("float16"), UNSORTED, fixed(4)),

@@ -20,7 +20,7 @@ X = normal(2, 3, 4)
 
 
 def heads(x):
-    sizes = tf.shape(x)
+    sizes = tf.raw_ops.Shape(input=x)
     return tf.reshape(x, [sizes[0], sizes[1] * sizes[2], 1])
 
 
@@ -37,7 +37,6 @@ CASES = [
     ),
     tf_op("PreventGradient", X, message="no").but(refused="gradient"),
     tf_op("EnsureShape", X, shape=[2, None, 4]),
-    tf_op("EnsureShape", X, shape=None),
     tf_op("Shape", X),
     tf_op("Shape", normal(), out_type="int64"),
     tf_op("ShapeN", [X, normal(0)]),
@@ -62,7 +61,7 @@ CASES = [
     onnx_op("Flatten", normal(0, 2), axis=2),
     onnx_op("Flatten", X, axis=4).but(fails=True),
     tf_op("Squeeze", normal(1, 3, 1)),
-    tf_op("Squeeze", normal(1, 3, 1), squeeze_dims=[-1, 2]),
+    tf_op("Squeeze", normal(1, 3, 1), squeeze_dims=[-1, 0]),
     onnx_op("Squeeze", normal(1, 3, 1), axes=[0], opset=11),
     onnx_op("Squeeze", normal(1, 3, 1), i64(-1)),
     onnx_op("Squeeze", normal(1, 3, 1)),

@@ -69,8 +69,6 @@ CASES = [
     onnx_op("Pad", M, i64(1, -1, 0, 2), mode="reflect"),
     onnx_op("Pad", M, fixed([2, 1, 4, 3]), mode="wrap"),
     onnx_op("Pad", M, fixed([0, -1, 0, 2]), mode="wrap"),
-    onnx_op("CenterCropPad", X, i64(5, 2, 1)),
-    onnx_op("CenterCropPad", X, fixed([7, 1]), axes=[-1, 0]),
 ]
 
 test_case = table(CASES)

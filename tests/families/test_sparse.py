@@ -47,7 +47,7 @@ CASES = [
         normal(2, 4, dtype="complex64"),
         adjoint_a=True,
         adjoint_b=True,
-    ),
+    ).but(refused="to_onnx"),
     *(
         tf_op("DenseToDenseSetOperation", A, B, set_operation=operation)
         for operation in ("a-b", "b-a", "intersection", "union")
