@@ -89,7 +89,7 @@ class Case:
     refused: str = ""
     """Routes that must refuse: unknown_sizes, gradient, to_onnx, to_tensorflow."""
     skip: str = ""
-    """Routes that do not apply, or "differences". Say why beside the row."""
+    """Routes that do not apply, "differences" or "source_slopes". Say why beside it."""
     expect: list | None = None
     """Results from the specification, where the source cannot run the op or is wrong."""
     compare: object = None
@@ -184,6 +184,7 @@ class TensorFlowCase(Case):
                     known, {f"{k}:0": v for k, v in self.feeds.items()}
                 )
             except (
+                AttributeError,  # An imported TensorFlow 1 loop has lost its context.
                 LookupError,
                 NotImplementedError,
                 TypeError,

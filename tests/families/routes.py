@@ -182,7 +182,8 @@ def gradient(case, tmp_path):
     if not (wrt and cotangents) or not all(map(_suits_gradients, tensors)):
         assert "gradient" not in case.refused
         return
-    expected = case.source_gradients(cotangents, wrt) or {}
+    is_trusted = "source_slopes" not in case.skip
+    expected = (is_trusted and case.source_gradients(cotangents, wrt)) or {}
     for model in variants(case):
         found = model.vjp(case.feeds, cotangents, wrt=wrt)
         for name in wrt:
