@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from converter import ops
@@ -29,7 +28,7 @@ from converter.ir.dtypes import dtype_name
 from converter.mapper import import_modules
 from converter.passes.pipelines import tidy
 
-Result: TypeAlias = Type | DTypeLike
+Result: TypeAlias = Type | DTypeLike | None
 """What an op gives: a whole type, a dtype, or None for the dtype that its schema implies."""
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
@@ -75,7 +74,7 @@ class Target(ABC):
         self._reasons: dict[tuple[Origin, Primitive], str] = {}
 
     def op(
-        self, op: str, /, *inputs: Any, result: Result = None, **attributes: Any
+        self, op: str, /, *inputs: Any, result: Any = None, **attributes: Any
     ) -> Value:
         """Emit one of the target's ops that has one result.
 
@@ -163,9 +162,10 @@ def stamped(node: Node, results: Sequence[Value]) -> list[Value]:
 def result_type(result: Result, implied: DType | None, op: str) -> Type:
     if isinstance(result, Type):
         return result
-    if result is None and implied is None:
+    dtype = implied if result is None else result
+    if dtype is None:
         raise TypeError(f"say what dtype {op} gives, with `result=`")
-    return TensorType(np.dtype(implied if result is None else result), None)
+    return TensorType(dtype, None)
 
 
 def retyped(value: Value, dtype: DType) -> Value:

@@ -55,14 +55,19 @@ class TensorFlowTarget(Target):
             for x in group
         ]
         types, used = [], []
+        outputs = [
+            argument
+            for argument in signature.outputs
+            for _ in range(settings.get(argument.count_attribute, 1))
+        ]
         for i, result in enumerate(results):
-            argument = signature.outputs[min(i, len(signature.outputs) - 1)]
+            argument = outputs[min(i, len(outputs) - 1)]
             made = _dtype_of(argument, signature, settings | chosen)
             types.append(
                 result_type(result, _dtype_of(argument, signature, settings), op)
             )
-            is_tensor = made is not None and isinstance(types[-1], TensorType)
-            used.append(TensorType(made, types[-1].shape) if is_tensor else types[-1])
+            is_kept = not isinstance(of := types[-1], TensorType)
+            used.append(of if is_kept or made is None else TensorType(made, of.shape))
         primitive = (
             PURE if not signature.is_stateful else RANDOM if results else EFFECTFUL
         )

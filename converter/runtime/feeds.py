@@ -107,7 +107,7 @@ def give(value: Any, text: bool = False) -> Any:
         return value
     if value.dtype == STRING:
         return np.asarray(np.frompyfunc(_plain, 2, 1)(value, text), STRING)
-    return np.require(value, requirements="CW")
+    return np.require(value, requirements=["C", "W"])
 
 
 def _plain(item: Any, text: bool) -> Any:

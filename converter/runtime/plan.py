@@ -15,6 +15,11 @@ from converter.ir.dtypes import is_narrow_float
 from converter.passes.decompose import decompose
 
 
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it
+# returns each to the system, and a run can spend half of its time on page faults.
+np.empty(31 << 20, np.uint8)
+
+
 class _Step(NamedTuple):
     kernel: Kernel
     reads: Sequence[int]
@@ -47,7 +52,7 @@ class Plan:
                 v for v in (*node.inputs, *node.outputs) if last_use.get(v) is node
             ]
             spare = [v for v in dying if v not in shared and _can_hold(v, node)]
-            ends = map(slots_of, (node.inputs, node.outputs, dying))
+            ends = slots_of(node.inputs), slots_of(node.outputs), slots_of(dying)
             self._steps.append(_Step(_kernel(node, spare), *ends, node.origin))
         self._outputs = slots_of(graph.outputs)
         self._leaves = [value.array for value in slots][len(graph.inputs) :]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from converter import ops
 from converter.export import OnnxTarget, onnx_rule
 from converter.ir import Value
-from converter.ir.dtypes import INT64
+from converter.ir.dtypes import FLOAT32, INT64, is_narrow_float
 
 _FIRST_OPSETS = {"max": 18, "min": 18}
 
@@ -42,6 +42,9 @@ def _scatter_nd(
     reduction: str,
     wraps: bool,
 ) -> Value:
+    if reduction != "replace" and is_narrow_float(x.dtype):
+        wide = ops.cast(x, FLOAT32), indices, ops.cast(updates, FLOAT32)
+        return ops.cast(ops.scatter_nd(*wide, reduction, wraps=wraps), x.dtype)
     onnx.require_opset(_FIRST_OPSETS.get(reduction, 0), f"ScatterND with {reduction}")
     # ONNX Runtime's ScatterND lets threads race on repeated indices. This op does not.
     sizes, depth = ops.shape(x), ops.dim(indices, -1)

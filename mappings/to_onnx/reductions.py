@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
+
+import numpy as np
 
 from converter import ops
 from converter.export import OnnxTarget, onnx_rule
 from converter.ir import Value
-from converter.ir.dtypes import FLOAT32, INT32, INT64, is_float, is_integer
+from converter.ir.dtypes import (
+    FLOAT32,
+    INT32,
+    INT64,
+    highest,
+    is_float,
+    is_integer,
+    lowest,
+)
+from converter.ir.sizes import is_size
 from converter.ops import Axes
 
 
@@ -23,18 +36,78 @@ def _reduce(
     return onnx.op(op, x, axes=axes, keepdims=keepdims, result=result)
 
 
-onnx_rule(ops.reduce_sum)(partial(_reduce, "ReduceSum"))
-onnx_rule(ops.reduce_prod)(partial(_reduce, "ReduceProd"))
+def _holds_sizes(x: Value) -> bool:
+    """Whether x is part of a shape, so that float64 holds its sum and its product."""
+    while x.node and x.node.attributes.get("op") == "Slice":
+        x = x.node.inputs[0]
+    if x.node and x.node.attributes.get("op") == "Shape":
+        return True
+    return x.contents is not None and all(map(is_size, x.contents.flat))
 
 
-def _extreme(
-    op: str, onnx: OnnxTarget, x: Value, *, axes: Axes | None, keepdims: bool
+def _axis_by_axis(
+    reduce: Callable[[Value, int], Value], x: Value, axes: Axes | None, keepdims: bool
 ) -> Value:
-    found = _reduce(op, onnx, x, axes=axes, keepdims=keepdims)
-    if not is_float(x.dtype):
-        return found
-    # ONNX Runtime passes over most NaNs.
-    return ops.where(ops.reduce_any(ops.is_nan(x), axes, keepdims), float("nan"), found)
+    """Reduce with a function that keeps its one axis."""
+    if axes is None:
+        total = ops.scalar(reduce(ops.reshape(x, [-1]), 0))
+        return ops.reshape(total, ops.full([ops.rank(x)], 1)) if keepdims else total
+    for axis in axes:
+        x = reduce(x, axis)
+    return x if keepdims else ops.squeeze(x, axes)
+
+
+def _layer(x: Value, axis: int, fill: int) -> Value:
+    sizes = ops.shape(x)
+    return ops.full([sizes[:axis], 1, sizes[axis:][1:]], fill, x.dtype)
+
+
+# ONNX Runtime sums and multiplies integers in float64, and saturates the result.
+@onnx_rule(ops.reduce_sum)
+def _sum(onnx: OnnxTarget, x: Value, *, axes: Axes | None, keepdims: bool) -> Value:
+    def last_running_sum(x: Value, axis: int) -> Value:
+        sums = ops.cumsum(ops.concat([x, _layer(x, axis, 0)], axis), axis)
+        return ops.slice_axis(sums, axis, -1)
+
+    if not is_integer(x.dtype) or _holds_sizes(x):
+        return _reduce("ReduceSum", onnx, x, axes=axes, keepdims=keepdims)
+    if x.dtype.itemsize == 8:
+        return _axis_by_axis(last_running_sum, x, axes, keepdims)
+    wide = _reduce("ReduceSum", onnx, ops.cast(x, INT64), axes=axes, keepdims=keepdims)
+    return ops.cast(wide, x.dtype)
+
+
+@onnx_rule(ops.reduce_prod)
+def _product(onnx: OnnxTarget, x: Value, *, axes: Axes | None, keepdims: bool) -> Value:
+    def one_by_one(x: Value, axis: int) -> Value:
+        def multiply(i: Value, product: Value) -> list[Value]:
+            return [product * ops.gather(x, i[None], axis)]
+
+        return ops.for_loop(ops.dim(x, axis), multiply, [_layer(x, axis, 1)])[0]
+
+    if not is_integer(x.dtype) or _holds_sizes(x):
+        return _reduce("ReduceProd", onnx, x, axes=axes, keepdims=keepdims)
+    return _axis_by_axis(one_by_one, x, axes, keepdims)
+
+
+def _signed(x: Value) -> Value:
+    """uint64 as int64 in the same order. Adding 2**63 again undoes it."""
+    return ops.cast(x + 2**63, INT64) if x.dtype == np.uint64 else x
+
+
+def _extreme(op: str, onnx: OnnxTarget, x: Value, **options: Any) -> Value:
+    if is_float(x.dtype):  # ONNX Runtime passes over most NaNs.
+        has_nan = ops.reduce_any(ops.is_nan(x), **options)
+        return ops.where(has_nan, np.nan, _reduce(op, onnx, x, **options))
+    if x.dtype == np.uint64:
+        return ops.cast(_reduce(op, onnx, _signed(x), **options), x.dtype) + 2**63
+    if onnx.runs(op, x.dtype):
+        return _reduce(op, onnx, x, **options)
+    # The extreme of nothing must be that of the narrow dtype.
+    wide = _reduce(op, onnx, ops.cast(x, INT64), **options)
+    return ops.cast(
+        ops.clip(wide, int(lowest(x.dtype)), int(highest(x.dtype))), x.dtype
+    )
 
 
 onnx_rule(ops.reduce_max)(partial(_extreme, "ReduceMax"))
@@ -80,7 +153,7 @@ def _cumsum(onnx: OnnxTarget, x: Value, *, axis: int, **flags: bool) -> Value:
 
 
 def _arg_extreme(op: str, onnx: OnnxTarget, x: Value, *, axis: int) -> Value:
-    return onnx.op(op, x, axis=axis, keepdims=0)
+    return onnx.op(op, _signed(x), axis=axis, keepdims=0)
 
 
 onnx_rule(ops.argmax)(partial(_arg_extreme, "ArgMax"))

@@ -11,8 +11,13 @@ from converter.ops import Axes
 onnx_rule.plain(ops.shape, "Shape")
 onnx_rule.plain(ops.broadcast_to, "Expand")
 onnx_rule.plain(ops.tile, "Tile")
-onnx_rule(ops.ensure_shape, early=True)(lambda _, x, sizes: x)
 onnx_rule(ops.stop_gradient, early=True)(lambda _, x: x)
+
+
+@onnx_rule(ops.ensure_shape, early=True)
+def _ensure_shape(onnx: OnnxTarget, x: Value, sizes: Value) -> Value:
+    # A node of its own carries the rank, or a vector's length, to rules that need it.
+    return onnx.op("Identity", x) if x.size is None and x.rank in (None, 1) else x
 
 
 @onnx_rule(ops.assertion, early=True)

@@ -14,11 +14,9 @@ for _primitive, _op in {
     ops.multiply: "Mul",
     ops.floor_divide: "FloorDiv",
     ops.floor_mod: "FloorMod",
-    ops.fmod: "TruncateMod",
     ops.power: "Pow",
     ops.maximum: "Maximum",
     ops.minimum: "Minimum",
-    ops.sign: "Sign",
     ops.relu: "Relu",
     ops.relu6: "Relu6",
     ops.floor: "Floor",
@@ -48,6 +46,16 @@ for _primitive, _op in {
 @tensorflow_rule(ops.divide)
 def _divide(tf: TensorFlowTarget, x: Value, y: Value) -> Value:
     return tf.op("TruncateDiv" if is_integer(x.dtype) else "RealDiv", x, y)
+
+
+@tensorflow_rule(ops.fmod)
+def _fmod(tf: TensorFlowTarget, x: Value, y: Value) -> Value:
+    return x % y if x.dtype.kind == "u" else tf.op("TruncateMod", x, y)
+
+
+@tensorflow_rule(ops.sign)
+def _sign(tf: TensorFlowTarget, x: Value) -> Value:
+    return ops.minimum(x, 1) if x.dtype.kind == "u" else tf.op("Sign", x)
 
 
 @tensorflow_rule(ops.absolute)

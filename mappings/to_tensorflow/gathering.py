@@ -14,7 +14,11 @@ _SCATTERS = {
     "min": "TensorScatterMin",
 }
 
-tensorflow_rule.plain(ops.nonzero, "Where")
+
+@tensorflow_rule(ops.nonzero)
+def _nonzero(tf: TensorFlowTarget, mask: Value) -> Value:
+    # The kernel takes no scalar.
+    return tf.op("Where", mask) if mask.rank else tf.op("Where", mask[None])[:, 1:]
 
 
 def from_front(indices: Value, sizes: Value, wraps: bool) -> Value:

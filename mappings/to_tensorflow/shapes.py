@@ -16,12 +16,21 @@ tensorflow_rule.plain(ops.shape, "Shape", out_type=INT64)
 tensorflow_rule.plain(ops.broadcast_shape, "BroadcastArgs")
 tensorflow_rule.plain(ops.arange, "Range")
 tensorflow_rule.plain(ops.stop_gradient, "StopGradient")
-tensorflow_rule(ops.ensure_shape)(lambda _, x, sizes: x)
-
 # TensorFlow Lite, a common reason to want these files, takes sizes only as int32.
 tensorflow_rule.plain(ops.reshape, "Reshape", Tshape=INT32)
 tensorflow_rule.plain(ops.broadcast_to, "BroadcastTo", Tidx=INT32)
-tensorflow_rule.plain(ops.tile, "Tile", Tmultiples=INT32)
+
+
+@tensorflow_rule(ops.ensure_shape)
+def _ensure_shape(tf: TensorFlowTarget, x: Value, sizes: Value) -> Value:
+    # A node of its own carries the rank, or a vector's length, to rules that need it.
+    return tf.op("Identity", x) if x.size is None and x.rank in (None, 1) else x
+
+
+@tensorflow_rule(ops.tile)
+def _tile(tf: TensorFlowTarget, x: Value, repeats: Value) -> Value:
+    wide = ops.cast(x, INT32) if x.dtype == np.uint16 else x  # Registered, but missing.
+    return ops.cast(tf.op("Tile", wide, repeats, Tmultiples=INT32), x.dtype)
 
 
 @tensorflow_rule(ops.assertion)

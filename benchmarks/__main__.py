@@ -1,0 +1,35 @@
+"""Print the table of docs/performance.md. The exit status is 1 if a bound is missed."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from benchmarks import commands, networks
+
+GROUPS = {
+    group.__name__: group
+    for group in (
+        *(networks.running, networks.others, networks.gradients, networks.exports),
+        *(commands.converting, commands.starting, commands.scaling),
+    )
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where the models are kept")
+    parser.add_argument("groups", nargs="*", help=f"some of {', '.join(GROUPS)}")
+    arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    print("| Work | Against | Ours : theirs | Ratio | Bound |\n|---|---|---|---|---|")
+    missed = 0
+    for name in arguments.groups or GROUPS:
+        for row in GROUPS[name](arguments.folder):
+            print(row, flush=True)
+            missed += not row.is_met
+    print(f"\n{missed} bounds missed")
+    return int(missed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
