@@ -80,6 +80,11 @@ def _clip(x: Array, low: Array, high: Array, out: Array | None = None) -> Any:
     return np.clip(x, low, high, out=out)
 
 
+def _relu(x: Array, out: Array | None = None) -> Any:
+    # Unlike `maximum`, `clip` has a vector loop for scalar bounds.
+    return x.clip(0, np.inf if x.dtype.kind == "f" else None, out=out)
+
+
 def _clip_vjp(
     grad: Value, _: Value, x: Value, low: Value, high: Value
 ) -> list[Cotangent]:
@@ -157,7 +162,7 @@ clip: Elementwise = Elementwise(
 )
 relu: Elementwise = Elementwise(
     "relu",
-    lambda x, out=None: np.maximum(x, 0, out=out),
+    _relu,
     lambda g, out, _: [ops.where(out > 0, g, 0)],
     decompose=lambda x: maximum(0, x),
     takes_out=True,

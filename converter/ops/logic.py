@@ -18,7 +18,7 @@ from converter.ir import (
     contents_of,
     require,
 )
-from converter.ir.dtypes import BOOL
+from converter.ir.dtypes import BOOL, FLOAT32, INT32
 from converter.ir.sizes import is_nonnegative
 from converter.ir.types import broadcast_shapes
 from converter.ops.elementwise import Elementwise, alike, common_dtype
@@ -73,6 +73,9 @@ class Where(Primitive):
         return TensorType(common_dtype(x, y), shape)
 
     def compute(self, condition: Array, x: Array, y: Array) -> Array:
+        if x.dtype == FLOAT32 and y.shape == () and not y.view(INT32):
+            # Gradients mask by sign, and np.where is slow on masks it cannot predict.
+            return np.asarray(x.view(INT32) * condition).view(FLOAT32)
         return np.where(condition, x, y)
 
     def vjp(

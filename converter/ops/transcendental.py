@@ -32,7 +32,7 @@ def _sigmoid(x: Array, out: Array | None = None) -> Any:
     out = np.negative(x, out=np.empty_like(x) if out is None else out)
     np.exp(out, out=out)
     out += 1
-    return np.reciprocal(out, out=out)
+    return np.divide(1, out, out=out)
 
 
 def analytic(name: str, compute: Any, derivative: Any, **options: Any) -> Elementwise:
