@@ -55,7 +55,7 @@ def _repeat(
 
 def _stacked(items: Value, sample: Value) -> Value:
     """Stack the items of a list. The sample tells their rank even if there are none."""
-    sizes = [size if isinstance(size, int) else 0 for size in sample.shape or ()]
+    sizes = [size if isinstance(size, int) else -1 for size in sample.shape or ()]
     return ops.list_stack(items, None if sample.shape is None else sizes)
 
 
