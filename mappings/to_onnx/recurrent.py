@@ -29,14 +29,15 @@ def _layer(
     bias, *states = (None if is_all_zero(v) else v for v in rest[:optional_count])
     lengths = ops.cast(rest[-1], INT32) if rest[optional_count:] else None
     flat = [activation for direction in activations for activation in direction]
+    coefficients = [list(activation[1:]) for activation in flat]
     return onnx.multi_op(
         op,
         *(x, w, r, bias, lengths, *states),
         results=[x.dtype] * (3 if op == "LSTM" else 2),
         hidden_size=units,
         activations=tuple(activation[0] for activation in flat),
-        activation_alpha=tuple(k for each in flat for k in each[1:2]) or None,
-        activation_beta=tuple(k for each in flat for k in each[2:3]) or None,
+        activation_alpha=tuple(k for each in coefficients for k in each[:1]) or None,
+        activation_beta=tuple(k for each in coefficients for k in each[1:]) or None,
         **attributes,
     )
 

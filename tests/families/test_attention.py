@@ -124,7 +124,7 @@ CASES = [
     grouped(2, [2], 0, normal(9, 8), normal(9, 8), np.int64([[7, 3]]), do_rotary=1),
     grouped(2, [2, 2], 0, normal(9, 8), normal(9, 8), PLACES[:, :2] % 7, do_rotary=1),
     grouped(2, [4], 2, normal(9, 8), normal(9, 8), np.int64([[7, 3]]), do_rotary=1),
-    grouped(2, [5, 4], 4, *[None] * 9, np.int32([2, 2]), outputs=1),
+    grouped(2, [5, 4], 4, *[None] * 9, np.int32([2, 2])),
     grouped(2, [5], 3, None, None, None, normal(1, 4, 2, 5), normal(4)),
     *(grouped(2, [5], 3, qk_output=stage, outputs=4) for stage in (1, 2)),
     grouped(3, [3], 0, causal=0),

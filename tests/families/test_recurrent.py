@@ -35,6 +35,10 @@ def batch_first(case):
     )
 
 
+def halved(case):
+    return case.but(inputs=tuple(x.astype("float16") for x in case.inputs))
+
+
 def block_inputs():
     states = normal(BATCH, UNITS), normal(BATCH, UNITS)
     peepholes = normal(UNITS), normal(UNITS), normal(UNITS)
@@ -70,6 +74,7 @@ CASES = [
     ),
     layer("LSTM", "reverse", input_forget=1),
     layer("LSTM", activations=["HardSigmoid", "Elu", "LeakyRelu"]),
+    halved(layer("LSTM", "bidirectional", is_bare=True)),
     layer("LSTM", lengths=LENGTHS + 1).but(fails=True),
     block("LSTMBlockCell", cell_clip=-1.0, use_peephole=True),
     block("BlockLSTM", 3, cell_clip=-1.0, forget_bias=0.5),
@@ -98,6 +103,14 @@ def test_batch_first_layout():
         load(case).run(case.feeds).values(), case.expected, strict=True
     ):
         assert_close(got, want)
+
+
+def test_no_time_leaves_the_states_as_they_were():
+    case = layer("LSTM", "bidirectional")
+    case = case.but(inputs=(normal(0, BATCH, FEATURES), *case.inputs[1:]))
+    hidden, *last = load(case).run(case.feeds).values()
+    assert hidden.shape == (0, 2, BATCH, UNITS)
+    np.testing.assert_array_equal(last, case.inputs[5:7])
 
 
 @pytest.mark.parametrize("op", GATES)

@@ -1,0 +1,111 @@
+"""The passes for transformers: what they leave, and that results stay the same."""
+
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from converter import ops
+from converter.ir import Builder, TensorType, constant, verify
+from converter.ops.special import erf, erfc
+from converter.passes.fuse_formulas import fuse_formulas
+from converter.passes.merge_products import merge_products
+from converter.passes.share_sizes import share_sizes
+from converter.runtime import Plan
+
+ROOT = math.sqrt(2)
+
+
+def weights(*shape):
+    return constant(np.random.default_rng(shape).normal(size=shape), "float32")
+
+
+def left_by(apply, build):
+    """The primitives after a pass, which must not change the results."""
+    with Builder() as builder:
+        results = build(builder.input(TensorType("float32", ("n", 4, 4))))
+        before = builder.finish(results if isinstance(results, list) else [results])
+    after = apply(before)
+    verify(after)
+    x = np.random.default_rng(0).normal(size=(3, 4, 4)).astype("float32")
+    for found, wanted in zip(Plan(after)(x), Plan(before)(x), strict=True):
+        np.testing.assert_allclose(found, wanted, 1e-5, 1e-5, strict=True)
+    return Counter(node.primitive.name for node in after.walk())
+
+
+def cubic(x, coefficient=0.044715):
+    return math.sqrt(2 / math.pi) * (x + coefficient * x**3)
+
+
+def root(x, axis=-1):
+    return ops.sqrt(ops.reduce_mean(x * x, axis, True) + 0.01)
+
+
+def standard(x, axis=-1):
+    deviations = x - ops.reduce_mean(x, axis, True)
+    return deviations / root(deviations, axis)
+
+
+@pytest.mark.parametrize(
+    ("name", "build"),
+    [
+        ("gelu", lambda x: x * (erf(x / ROOT) + 1) * 0.5),
+        ("gelu", lambda x: 0.5 * x * (1 + erf(x * (1 / ROOT)))),
+        ("gelu", lambda x: x * (erfc(-x / ROOT) / 2)),
+        ("gelu", lambda x: 0.5 * x * (1 + ops.tanh(cubic(x)))),
+        ("layer_norm", lambda x: standard(x) * weights(4) + weights(4)),
+        ("rms_norm", lambda x: weights(4) * (x * (1 / root(x)))),
+    ],
+)
+def test_a_formula_becomes_one_step(name, build):
+    assert left_by(fuse_formulas, build) == {name: 1}
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x: x * (erf(x / 1.41) + 1) * 0.5,
+        lambda x: x * (erf(x / ROOT) + 2) * 0.5,
+        lambda x: x * (erf(ops.sin(x) / ROOT) + 1) * 0.5,
+        lambda x: x * erfc(x / ROOT) * 0.5,
+        lambda x: 0.5 * x * (1 + ops.tanh(cubic(x, 0.05))),
+        lambda x: standard(x, axis=1) * weights(4) + weights(4),
+        lambda x: standard(x) * weights(4, 1) + weights(4),
+        lambda x: x / root(ops.sin(x)) * weights(4),
+        lambda x: [standard(x) * weights(4) + weights(4), standard(x)],
+        lambda x: [x * (erf(x / ROOT) + 1) * 0.5, erf(x / ROOT) + 1],
+    ],
+)
+def test_a_near_miss_or_a_shared_step_stays(build):
+    assert {"gelu", "layer_norm", "rms_norm"}.isdisjoint(left_by(fuse_formulas, build))
+
+
+def test_formulas_are_found_in_loops():
+    def build(x):
+        return ops.for_loop(
+            2, lambda _, y: [standard(y) * weights(4) + weights(4)], [x]
+        )
+
+    assert left_by(fuse_formulas, build)["layer_norm"] == 1
+
+
+def test_projections_of_one_value_are_one_product():
+    def build(x):
+        return [x @ weights(4, 2) + 1, x @ weights(4, 3), ops.sin(x) @ weights(4, 5)]
+
+    assert left_by(merge_products, build)["matmul"] == 2
+
+
+def test_a_size_is_computed_once():
+    def build(x):
+        return [ops.zeros([ops.dim(y, 0), 2], "int32") for y in (x, ops.sin(x), -x)]
+
+    assert left_by(share_sizes, build)["shape"] == 1
+
+
+def test_sizes_that_may_differ_are_not_shared():
+    def build(x):
+        return [ops.dim(ops.nonzero(x > limit), 0) for limit in (0, 1)]
+
+    assert left_by(share_sizes, build)["shape"] == 2
