@@ -14,11 +14,17 @@ _LARGEST_BOUND = np.iinfo(INT32).max
 
 tensorflow_rule.plain(ops.shape, "Shape", out_type=INT64)
 tensorflow_rule.plain(ops.broadcast_shape, "BroadcastArgs")
-tensorflow_rule.plain(ops.arange, "Range")
 tensorflow_rule.plain(ops.stop_gradient, "StopGradient")
 # TensorFlow Lite, a common reason to want these files, takes sizes only as int32.
 tensorflow_rule.plain(ops.reshape, "Reshape", Tshape=INT32)
 tensorflow_rule.plain(ops.broadcast_to, "BroadcastTo", Tidx=INT32)
+
+
+@tensorflow_rule(ops.arange)
+def _arange(tf: TensorFlowTarget, start: Value, stop: Value, step: Value) -> Value:
+    # TensorFlow fails, where the step leads away from the limit.
+    stop = ops.where(step > 0, ops.maximum(stop, start), ops.minimum(stop, start))
+    return tf.op("Range", start, stop, step)
 
 
 @tensorflow_rule(ops.ensure_shape)
