@@ -153,6 +153,8 @@ def _cumsum(onnx: OnnxTarget, x: Value, *, axis: int, **flags: bool) -> Value:
 
 
 def _arg_extreme(op: str, onnx: OnnxTarget, x: Value, *, axis: int) -> Value:
+    if is_float(x.dtype):  # ONNX Runtime would pick a NaN that comes first.
+        x = ops.where(ops.is_nan(x), float("-inf" if op == "ArgMax" else "inf"), x)
     return onnx.op(op, _signed(x), axis=axis, keepdims=0)
 
 
