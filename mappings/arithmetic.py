@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import reduce
 
 from converter import ops
-from converter.ir import Value
-from converter.ir.dtypes import FLOAT32, is_integer, is_narrow_float
+from converter.ir import Value, constant, require
+from converter.ir.dtypes import FLOAT32, is_complex, is_integer, is_narrow_float
 from converter.mapper import Mapper, OnnxNode, TensorFlowNode, formula
 
 from .broadcasting import binary
@@ -109,17 +109,25 @@ class Clip(Mapper):
     def build(
         self, x: Value, low: Value | None = None, high: Value | None = None
     ) -> Value:
-        low, high = (
-            None if bound is None else ops.scalar(ops.cast(bound, x.dtype))
-            for bound in (low, high)
+        import ml_dtypes
+
+        info = (
+            ml_dtypes.iinfo(x.dtype)
+            if is_integer(x.dtype)
+            else ml_dtypes.finfo(x.dtype)
         )
-        if low is None:
-            return x if high is None else ops.minimum(x, high)
-        return ops.maximum(x, low) if high is None else ops.clip(x, low, high)
+        low, high = (
+            constant(default, x.dtype) if bound is None else ops.cast(bound, x.dtype)
+            for bound, default in ((low, info.min), (high, info.max))
+        )
+        return ops.clip(x, ops.scalar(low), ops.scalar(high))
 
 
-# Where the bounds cross, TensorFlow gives the lower one and `clip` the upper.
-formula(
-    lambda x, low, high: ops.clip(x, low, ops.maximum(high, low)),
-    tensorflow="ClipByValue",
-)
+class ClipByValue(Mapper):
+    tensorflow_names = ("ClipByValue",)
+    limits = "Complex numbers, which have no order, are refused."
+
+    def build(self, x: Value, low: Value, high: Value) -> Value:
+        require(not is_complex(x.dtype), "complex numbers have no order to clip by")
+        # Where the bounds cross, TensorFlow gives the lower one and `clip` the upper.
+        return ops.clip(x, low, ops.maximum(high, low))

@@ -44,6 +44,8 @@ class Cast(Mapper):
     def build(self, x: Value) -> Value:
         if x.dtype == self.dtype:
             return x
+        if is_complex(x.dtype) and not is_complex(self.dtype):
+            x = ops.real(x)  # TensorFlow does so for a cast to bool too.
         if self.truncates:
             x = _truncated(x, self.dtype)
         if self.dtype.name == "float8_e8m0fnu":

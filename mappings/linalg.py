@@ -79,5 +79,5 @@ class Spectrum(Mapper):
     def build(self, a: Value) -> list[Value]:
         values, *bases = svd.bind(a, full=self.is_full) if self.is_svd else eigh.bind(a)
         if not self.gives_bases:
-            bases = [ops.zeros([0], a.dtype)] * len(bases)
+            bases = [ops.zeros([], a.dtype)] * len(bases)
         return [ops.cast(values, a.dtype), *bases]

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from converter import ops
 from converter.ir import DType, Value, require
-from converter.ir.dtypes import FLOAT64, is_integer
+from converter.ir.dtypes import FLOAT64, INT64, is_integer
 from converter.mapper import Mapper, OnnxNode, TensorFlowNode, formula
 from converter.ops.recurrent import ACTIVATIONS
 
@@ -47,9 +47,19 @@ def numpy_matmul(
         return ops.squeeze(numpy_matmul(a, b[:, None], transpose_a), -1)
     if a.rank == 1:
         return ops.squeeze(ops.matmul(a[None], b, False, transpose_b), -2)
-    if a.rank is None and not transpose_a and b.rank == 2:
-        return ops.squeeze(ops.matmul(a[..., None, :], b, False, transpose_b), -2)
-    return ops.matmul(a, b, transpose_a, transpose_b)
+    if None not in (a.rank, b.rank):
+        return ops.matmul(a, b, transpose_a, transpose_b)
+    row, column = (ops.cast(ops.rank(x) < 2, INT64) for x in (a, b))
+    a = _with_single_axes(a, row, is_last=transpose_a)
+    b = _with_single_axes(b, column, is_last=not transpose_b)
+    product = ops.matmul(a, b, transpose_a, transpose_b)
+    sizes = ops.shape(product)
+    return ops.reshape(product, [sizes[:-2], sizes[-2:-1][row:], sizes[-1:][column:]])
+
+
+def _with_single_axes(x: Value, count: Value, is_last: bool) -> Value:
+    parts = [ops.full([count], 1, INT64), ops.shape(x)]
+    return ops.reshape(x, parts[::-1] if is_last else parts)
 
 
 formula(numpy_matmul, onnx="MatMul")

@@ -80,18 +80,21 @@ class Reduce(Mapper):
     def init_from_tensorflow(self, node: TensorFlowNode) -> None:
         self.reduce = _TENSORFLOW_REDUCERS[node.op]
         self.keepdims, self.none_means_all = node.bool("keep_dims"), False
+        self.may_repeat = False
 
     def init_from_onnx(self, node: OnnxNode) -> None:
         node.attribute_as_input("axes", 1)
         self.reduce = _ONNX_REDUCERS[node.op]
-        self.keepdims = node.bool("keepdims")
+        self.keepdims, self.may_repeat = node.bool("keepdims"), True
         self.none_means_all = not node.bool("noop_with_empty_axes", False)
 
     def build(self, x: Value, axes: Value | None = None) -> Value:
         if axes is None or axes.size == 0:
             return self.reduce(x, None if self.none_means_all else (), self.keepdims)
         if (fixed := known(axes)) is not None:
-            return self.reduce(x, ops.normal_axes(fixed.flat, x.rank), self.keepdims)
+            listed = [ops.normal_axis(axis, x.rank) for axis in fixed.flat]
+            named = ops.normal_axes(set(listed) if self.may_repeat else listed, x.rank)
+            return self.reduce(x, named, self.keepdims)
         if _counts_all_axes(axes, x):
             return self.reduce(x, None, self.keepdims)
         return self._reduce_run_time_axes(x, axes)
@@ -99,8 +102,9 @@ class Reduce(Mapper):
     def _reduce_run_time_axes(self, x: Value, axes: Value) -> Value:
         """Split each axis into a kept and a reduced one, of which one has size 1."""
         mask, sizes = ops.axis_mask(axes, x.ndim), ops.shape(x)
-        named = ops.reduce_sum(ops.cast(mask, INT64))
-        ops.check(ops.equal(named, ops.size(axes)), "an axis is named twice", axes)
+        if not (self.may_repeat and self.keepdims):
+            named = ops.reduce_sum(ops.cast(mask, INT64))
+            ops.check(ops.equal(named, ops.size(axes)), "an axis is named twice", axes)
         if self.none_means_all:
             mask = mask | ops.equal(ops.size(axes), 0)
         kept, gone = ops.where(mask, 1, sizes), ops.where(mask, sizes, 1)

@@ -90,5 +90,11 @@ class Einsum(Primitive):
         result = terms[0] if len(terms) == 1 else _contract(terms[0], terms[1], output)
         return result.summed_to(output).ordered(output)
 
+    def may_broadcast(self, *operands: Value, equation: str) -> bool:
+        """Whether a letter may stand for two sizes, which targets do not allow."""
+        labels = equation.split("->")[0].replace(",", "")
+        sizes = [size for x in operands for size in x.dims]
+        return len(set(zip(labels, sizes, strict=True))) > len(set(labels))
+
 
 einsum: Einsum = Einsum("einsum")

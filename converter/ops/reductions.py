@@ -207,13 +207,13 @@ class Cumsum(Primitive):
 
 
 class ArgExtreme(Primitive):
-    """The int64 index of the first extreme along an axis, which is removed."""
+    """The int64 index of the first extreme along an axis. NaN is passed over."""
 
     is_differentiable = False
 
-    def __init__(self, name: str, find: Callable[..., Any]) -> None:
+    def __init__(self, name: str, find: Callable[..., Any], worst: float) -> None:
         super().__init__(name)
-        self._find = find
+        self._find, self._worst = find, worst
 
     def __call__(self, x: Value, axis: int) -> Value:
         return self.bind(x, axis=normal_axis(axis, x.rank))[0]
@@ -224,10 +224,12 @@ class ArgExtreme(Primitive):
         )
 
     def compute(self, x: Array, *, axis: int) -> Any:
+        if x.dtype.kind == "f" and np.isnan(x.max(initial=0)):
+            x = np.where(np.isnan(x), self._worst, x)
         return self._find(x, axis)
 
 
 sum_to_shape: SumToShape = SumToShape("sum_to_shape")
 cumsum: Cumsum = Cumsum("cumsum")
-argmax: ArgExtreme = ArgExtreme("argmax", np.argmax)
-argmin: ArgExtreme = ArgExtreme("argmin", np.argmin)
+argmax: ArgExtreme = ArgExtreme("argmax", np.argmax, -np.inf)
+argmin: ArgExtreme = ArgExtreme("argmin", np.argmin, np.inf)

@@ -71,7 +71,8 @@ def digamma(x: Value) -> Value:
     result = result - _sum_over(lambda z: 1 / z, z, range(_SHIFT))
     angle = math.pi * (x - ops.rint(x))
     reflected = result - math.pi * ops.cos(angle) / ops.sin(angle)
-    return ops.where(_is_pole(x), np.nan, ops.where(x > 0, result, reflected))
+    at_pole = ops.where(x < 0, np.nan, x - np.inf)
+    return ops.where(_is_pole(x), at_pole, ops.where(x > 0, result, reflected))
 
 
 def zeta(x: Value, q: Value) -> Value:
@@ -141,7 +142,8 @@ def incomplete_gamma(a: Value, x: Value, *, upper: bool) -> Value:
     part = ops.exp(a * ops.log(x) - x - lgamma(a)) / fraction
     part = ops.where(ops.is_inf(x), 0, part)
     found = ops.where(~is_low if upper else is_low, part, 1 - part)
-    return ops.where((a > 0) & (x >= 0), found, np.nan)
+    found = ops.where((a > 0) & (x >= 0), found, np.nan)
+    return found if upper else ops.where(ops.equal(x, 0), 0, found)
 
 
 def betainc(a: Value, b: Value, x: Value) -> Value:
@@ -155,4 +157,6 @@ def betainc(a: Value, b: Value, x: Value) -> Value:
 
     scale = lgamma(a + b) - lgamma(a) - lgamma(b) + a * ops.log(x) + b * ops.log1p(-x)
     part = ops.exp(scale) / p / _continued_fraction(ops.zeros_like(z) + 1, terms)
-    return ops.where((a > 0) & (b > 0), ops.where(is_low, part, 1 - part), np.nan)
+    found = ops.where(b > 0, ops.where(is_low, part, 1 - part), 0)
+    is_valid = (a >= 0) & (b >= 0) & (a + b > 0) & (x >= 0) & (x <= 1)
+    return ops.where(is_valid, ops.where(a > 0, found, 1), np.nan)

@@ -12,8 +12,8 @@ import numpy as np
 from converter import ops
 from converter.ir import Array, Cotangent, Kernel, Value
 from converter.ir.dtypes import FLOAT64
-from converter.ops import series
 from converter.kernels import activations
+from converter.ops import series
 from converter.ops.elementwise import Elementwise
 
 
@@ -61,7 +61,7 @@ def _lgamma(x: Array) -> Array:
 
 
 def _digamma(x: Array) -> Array:
-    return np.where(x == 0, np.nan, _scipy().psi(x))
+    return np.where(x == 0, -np.inf, _scipy().psi(x))
 
 
 def _zeta(x: Array, q: Array) -> Array:
@@ -75,7 +75,8 @@ def _zeta_vjp(grad: Value, _: Value, x: Value, q: Value) -> list[Cotangent]:
 
 def _incomplete_gamma(name: str, scipy_name: str, *, upper: bool) -> Elementwise:
     def compute(a: Array, x: Array) -> Array:
-        return np.where(a > 0, getattr(_scipy(), scipy_name)(a, x), np.nan)
+        found = np.where(a > 0, getattr(_scipy(), scipy_name)(a, x), np.nan)
+        return found if upper else np.where(x == 0, 0, found)
 
     def vjp(grad: Value, _: Value, a: Value, x: Value) -> list[Cotangent]:
         density = ops.exp(_times_log(a - 1, x) - x - lgamma(a))
@@ -87,7 +88,8 @@ def _incomplete_gamma(name: str, scipy_name: str, *, upper: bool) -> Elementwise
 
 
 def _betainc(a: Array, b: Array, x: Array) -> Array:
-    return np.where((a > 0) & (b > 0), _scipy().betainc(a, b, x), np.nan)
+    found = _scipy().betainc(a, b, x)
+    return np.where((a * b == 0) & ~np.isnan(found), a == 0, found)
 
 
 def _betainc_vjp(

@@ -37,13 +37,10 @@ def _expm1(onnx: OnnxTarget, x: Value) -> Value:
 
 @onnx_rule(einsum)
 def _einsum(onnx: OnnxTarget, *operands: Value, equation: str) -> Value | None:
-    """Only for the plain cases: ONNX Runtime mishandles diagonals and empty tensors."""
+    """Only for plain cases: ONNX Runtime mishandles diagonals and empty tensors."""
     terms = equation.split("->")[0].split(",")
     has_diagonal = any(len(set(term)) < len(term) for term in terms)
-    if (
-        has_diagonal
-        or not is_float(operands[0].dtype)
-        or not all(x.size for x in operands)
-    ):
+    is_plain = all(x.size and is_float(x.dtype) for x in operands) and not has_diagonal
+    if not is_plain or einsum.may_broadcast(*operands, equation=equation):
         return None
     return onnx.op("Einsum", *operands, equation=equation)

@@ -6,7 +6,7 @@ from typing import Any
 
 from converter import ops
 from converter.export import TensorFlowTarget, tensorflow_rule
-from converter.ir import Dim, Value
+from converter.ir import Value
 from converter.ops import special
 from converter.ops.einsum import einsum
 from converter.ops.scans import cumprod, cumulative_log_sum_exp
@@ -40,10 +40,6 @@ def _log_sum_exp(tf: TensorFlowTarget, x: Value, *, axis: int, **flags: Any) -> 
 
 @tensorflow_rule(einsum)
 def _einsum(tf: TensorFlowTarget, *operands: Value, equation: str) -> Value | None:
-    """Unless an axis may broadcast, which TensorFlow's letters do not."""
-    labels = equation.split("->")[0].replace(",", "")
-    sizes: dict[str, Dim] = {}
-    for label, size in zip(labels, (s for x in operands for s in x.dims), strict=True):
-        if sizes.setdefault(label, size) != size:
-            return None
+    if einsum.may_broadcast(*operands, equation=equation):
+        return None
     return tf.op("Einsum", list(operands), equation=equation)

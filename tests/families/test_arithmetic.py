@@ -1,6 +1,7 @@
 import numpy as np
 
 from tests.families.cases import SPECIAL, fixed, floats, ints, normal, onnx_op, tf_op
+from tests.families.complex_ends import with_real_ends
 from tests.families.routes import table
 
 PAIRS = SPECIAL[:, None], SPECIAL
@@ -36,9 +37,10 @@ CASES = [
         tf_op(op, floats(0, 2, 0, 3), floats(4, 0, 0, 5)).but(skip="differences")
         for op in ("DivNoNan", "MulNoNan")
     ),
+    # TensorFlow's gradients of the first two lack a conjugate.
     *(
-        tf_op(op, normal(3, dtype="complex64"), normal(3, dtype="complex64"))
-        for op in ("SquaredDifference", "RealDiv", "Xdivy")
+        tf_op(op, *normal(2, 3, dtype="complex64")).but(skip="source_slopes")
+        for op in ("SquaredDifference", "Xdivy", "RealDiv")
     ),
     tf_op("SquaredDifference", ints(2, 3), ints(3)),
     *(
@@ -57,7 +59,7 @@ CASES = [
         onnx_op(op, normal(2, 3), normal(3), normal(2, 1))
         for op in ("Sum", "Mean", "Max", "Min")
     ),
-    tf_op("BiasAdd", normal(3, 3), normal(3), data_format="NCHW"),
+    tf_op("BiasAdd", normal(3, 3, 3), normal(3), data_format="NCHW"),
     *(
         tf_op("BiasAdd", normal(3, 3, 3, 3), normal(3), data_format=layout)
         for layout in ("NHWC", "NCHW")
@@ -66,8 +68,8 @@ CASES = [
     tf_op("ClipByValue", HALVES, fixed(-1, "float32"), fixed(1, "float32")),
     tf_op("ClipByValue", ints(9), ints(9), ints(9)),
     onnx_op("Clip", HALVES, opset=6, min=-1.0),
-    onnx_op("Clip", HALVES, None, np.float32(1)),
+    onnx_op("Clip", SPECIAL, None, np.float32(1)),
     onnx_op("Clip", ints(5), np.int32(3), np.int32(-3)),
 ]
 
-test_case = table(CASES)
+test_case = table(map(with_real_ends, CASES))

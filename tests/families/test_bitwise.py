@@ -1,6 +1,7 @@
 import numpy as np
 
 from tests.families.cases import ints, normal, onnx_op, tf_op
+from tests.families.complex_ends import with_real_ends
 from tests.families.routes import table
 
 BYTES = np.int8([[-128], [-5], [0], [77]])
@@ -42,4 +43,4 @@ CASES = [
     onnx_op("BitCast", normal(3), opset=26, to=6),
 ]
 
-test_case = table(CASES)
+test_case = table(map(with_real_ends, CASES))

@@ -4,6 +4,7 @@ import pytest
 from onnx import TensorProto
 
 from tests.families.cases import fixed, floats, ints, normal, onnx_op, tf_graph, tf_op
+from tests.families.complex_ends import with_real_ends
 from tests.families.routes import load, table
 
 NUMBERS = floats(-2.7, -0.5, 0, 0.5, 1.9, 100.3)
@@ -30,7 +31,7 @@ CASES = [
     tf_op("Complex", normal(2, 1), normal(3)),
 ]
 
-test_case = table(CASES)
+test_case = table(map(with_real_ends, CASES))
 
 
 @pytest.mark.parametrize(

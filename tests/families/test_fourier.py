@@ -1,6 +1,7 @@
 import numpy as np
 
 from tests.families.cases import fixed, normal, onnx_op, tf_op
+from tests.families.complex_ends import with_real_ends
 from tests.families.routes import table
 
 
@@ -44,4 +45,4 @@ CASES = [
     ),
 ]
 
-test_case = table(CASES)
+test_case = table(map(with_real_ends, CASES))

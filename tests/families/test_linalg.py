@@ -1,6 +1,7 @@
 import numpy as np
 
 from tests.families.cases import floats, normal, onnx_op, tf_graph, tf_op
+from tests.families.complex_ends import with_real_ends
 from tests.families.routes import table
 
 SINGULAR = floats(1, 2, 2, 4).reshape(2, 2)
@@ -48,10 +49,15 @@ def cholesky_of_hermitian(a):
 CASES = [
     *(
         tf_op(op, matrices(2, 3, 3, dtype=dtype))
-        for op in ("MatrixDeterminant", "MatrixInverse", "LogMatrixDeterminant", "Lu")
+        for op in ("MatrixDeterminant", "MatrixInverse", "Lu")
         for dtype in ("float32", "complex128")
     ),
     tf_op("MatrixDeterminant", matrices(4, 4, dtype="float64")),
+    tf_op("LogMatrixDeterminant", matrices(2, 3, 3)),
+    # TensorFlow's gradient leaves out that of the sign.
+    tf_op("LogMatrixDeterminant", matrices(3, 3, dtype="complex128")).but(
+        skip="source_slopes"
+    ),
     tf_op("LogMatrixDeterminant", SINGULAR).but(skip="gradient"),
     tf_op("MatrixInverse", matrices(3, 3, dtype="complex64"), adjoint=True),
     *(tf_op(op, SINGULAR).but(fails=True) for op in ("MatrixInverse", "Lu")),
@@ -86,8 +92,9 @@ CASES = [
             ((4, 3), "float64", True),
         )
     ),
+    # TensorFlow's gradient leaves out that of the complex values.
     tf_graph("Svd", rebuilt_from_svd, normal(3, 3, dtype="complex128")).but(
-        refused="to_onnx"
+        refused="to_onnx", skip="source_slopes"
     ),
     *(
         free_of_signs("SelfAdjointEigV2", positive_definite(2, 3, 3, dtype=dtype)).but(
@@ -97,4 +104,11 @@ CASES = [
     ),
 ]
 
-test_case = table(CASES)
+
+def expecting_refusal_if_complex(case):
+    """ONNX has linear algebra only as loops, which carry no complex values."""
+    is_complex = any(x.dtype.kind == "c" for x in case.feeds.values())
+    return with_real_ends(case).but(refused="to_onnx") if is_complex else case
+
+
+test_case = table(map(expecting_refusal_if_complex, CASES))

@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.families.cases import ints, normal, onnx_op, tf_op
+from tests.families.complex_ends import with_real_ends
 from tests.families.routes import assert_runs, load, table
 
 A, B, C = normal(2, 3, 4), normal(4, 5), normal(5)
@@ -51,7 +52,7 @@ CASES = [
     onnx_op("Einsum", B, equation="ij->ik").but(fails=True),
 ]
 
-test_case = table(CASES)
+test_case = table(map(with_real_ends, CASES))
 
 TERMS = st.lists(st.text("abcd", max_size=4), min_size=1, max_size=3)
 

@@ -10,6 +10,7 @@ from tests.families.cases import (
     tf_op,
     uniform,
 )
+from tests.families.complex_ends import with_real_ends
 from tests.families.routes import assert_runs, reshaped, table
 
 ENDS = fixed([0, -1], "int32")
@@ -36,7 +37,10 @@ CASES = [
     tf_op("Sum", normal(2, 3), np.int32([1, -1])).but(fails=True),
     tf_op("Sum", normal(2, 3), fixed([], "int32")),
     tf_op("EuclideanNorm", ints(2, 3), fixed(1)),
-    tf_op("EuclideanNorm", normal(2, 3, dtype="complex64"), fixed(0)),
+    # TensorFlow's gradient takes the result for a complex number that varies.
+    tf_op("EuclideanNorm", normal(2, 3, dtype="complex64"), fixed(0)).but(
+        skip="source_slopes"
+    ),
     tf_op("L2Loss", normal(2, 3)),
     *(
         onnx_op(f"Reduce{kind}", uniform(2, 3, 2), opset=11, axes=[0, -1])
@@ -49,8 +53,10 @@ CASES = [
     onnx_op("ReduceLogSumExp", 1000 + normal(2, 3), np.int64([0])).but(rtol=1e-4),
     onnx_op("ReduceSum", normal(2, 3), np.int64([]), keepdims=0),
     onnx_op("ReduceSum", normal(2, 3), noop_with_empty_axes=1),
+    onnx_op("ReduceSum", normal(2, 3), fixed([1, -1])),
     onnx_op("ReduceMax", ints(2, 3) > 5, fixed([0])),
     *(tf_op(op, TIES, fixed(-1), output_type="int32") for op in ("ArgMax", "ArgMin")),
+    *(tf_op(op, floats(np.nan, 1, np.nan, 3), fixed(0)) for op in ("ArgMax", "ArgMin")),
     tf_op("ArgMax", normal(2, 3), np.int32(0)),
     *(onnx_op(op, TIES, axis=1, select_last_index=1) for op in ("ArgMax", "ArgMin")),
     *(
@@ -72,7 +78,7 @@ CASES = [
     *(tf_op("LinSpace", normal(), normal(), np.int32(count)) for count in (1, 4)),
 ]
 
-test_case = table(CASES)
+test_case = table(map(with_real_ends, CASES))
 
 
 def test_all_axes_of_an_unknown_rank():

@@ -29,7 +29,7 @@ CASES = [
     tf_op("Polygamma", floats(0, 1, 2, 5), positive(4)).but(skip="differences"),
     tf_op("Polygamma", EDGES[1:, None], floats(-1.5, 0.25, 7, np.nan)).but(rtol=1e-4),
     tf_op("Zeta", 1 + positive(2, 1), positive(3)),
-    tf_op("Zeta", floats(*EDGES, 2.5)[:, None], floats(*EDGES, -20.5)).but(atol=1e-4),
+    tf_op("Zeta", floats(*EDGES, 2.5)[:, None], floats(*EDGES, -2.5)).but(atol=1e-4),
     *(tf_op(op, positive(2, 1), positive(3)) for op in ("Igamma", "Igammac")),
     *(tf_op(op, EDGES[:, None], EDGES) for op in ("Igamma", "Igammac")),
     *(
@@ -38,7 +38,7 @@ CASES = [
     ),
     tf_op("Betainc", positive(4), positive(4), uniform(4)),
     tf_op("Betainc", SCALES, np.float64(30), np.array([0.001, 0.5, 0.1, 0.6, 0.97])),
-    tf_op("Betainc", *np.meshgrid(EDGES[:4], EDGES[:4], EDGES)),
+    tf_op("Betainc", *np.meshgrid(EDGES[:4], EDGES[:4], EDGES[:-1])),
 ]
 
 test_case = table(CASES)

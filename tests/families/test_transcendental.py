@@ -10,6 +10,7 @@ from tests.families.cases import (
     tf_op,
     uniform,
 )
+from tests.families.complex_ends import with_real_ends
 from tests.families.routes import table
 
 FUNCTIONS = (
@@ -53,4 +54,4 @@ CASES = [
     *(tf_op(op, normal(3), uniform(3)) for op in ("Xlogy", "Xlog1py")),
 ]
 
-test_case = table(CASES)
+test_case = table(map(with_real_ends, CASES))
