@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from converter import ops
 from converter.ir import Value, constant
-from converter.ir.dtypes import FLOAT32, FLOAT64
 from converter.mapper import Mapper, OnnxNode, TensorFlowNode
+from converter.ops.activations import widened
 
 
 class _BatchNorm(Mapper):
@@ -20,7 +20,7 @@ class _BatchNorm(Mapper):
 
     def normalize(self, x: Value, *given: Value) -> Value:
         """With statistics that are given: scale, offset, mean and variance."""
-        wide = _widened(x)
+        wide = widened(x)
         scale, offset, mean, variance = (ops.cast(v, wide.dtype) for v in given)
         factor = scale / ops.sqrt(variance + self.epsilon)
         shift = offset - mean * factor
@@ -31,7 +31,7 @@ class _BatchNorm(Mapper):
         self, x: Value, scale: Value, offset: Value
     ) -> tuple[Value, Value, Value]:
         """With the batch's own statistics, which follow the result."""
-        wide, axes = _widened(x), [0]
+        wide, axes = widened(x), [0]
         if self.channel_axis is not None:
             axes += range(1, x.ndim - 1) if self.channel_axis < 0 else range(2, x.ndim)
         mean = ops.reshape(ops.reduce_mean(wide, axes), ops.shape(scale))
@@ -40,10 +40,6 @@ class _BatchNorm(Mapper):
         variance = ops.reshape(variance, ops.shape(scale))
         y = self.normalize(centred, scale, offset, ops.zeros_like(mean), variance)
         return ops.cast(y, x.dtype), mean, variance
-
-
-def _widened(x: Value) -> Value:
-    return x if x.dtype == FLOAT64 else ops.cast(x, FLOAT32)
 
 
 def _blend(old: Value, new: Value, share: float) -> Value:

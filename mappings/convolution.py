@@ -12,6 +12,7 @@ from converter import ops
 from converter.ir import Dim, Value, require, sizes_of
 from converter.ir.dtypes import INT64
 from converter.mapper import Mapper, OnnxNode, TensorFlowNode
+from converter.ops.activations import hard_sigmoid, leaky_relu
 from converter.ops.convolution import conv, conv_transpose
 from converter.ops.windows import Sliding, crop_spatial, flat_index, pad_spatial
 
@@ -45,7 +46,7 @@ class _Convolution(Mapper):
             count = inputs if isinstance(inputs, int) else channels
             require(isinstance(count, int), "its channels must be known. Try --shape")
             sizes = ops.shape(filters)
-            merged = [sizes[:2], 1, sizes[2] * sizes[3]]
+            merged = ops.as_sizes([sizes[:2], 1, sizes[2] * sizes[3]])
             return ops.reshape(filters, merged), count if isinstance(count, int) else 1
         if not self.groups and isinstance(channels, int) and isinstance(inputs, int):
             return filters, max(channels // max(inputs, 1), 1)
@@ -85,9 +86,9 @@ _ACTIVATIONS: dict[str, Callable[..., Value]] = {
     "Tanh": ops.tanh,
     "Sigmoid": ops.sigmoid,
     "Clip": ops.clip,
-    "LeakyRelu": lambda y, slope: ops.where(y > 0, y, y * slope),
-    "HardSigmoid": lambda y, slope, shift: ops.clip(y * slope + shift, 0, 1),
-    "HardSwish": lambda y, *_: y * ops.clip(y / 6 + 0.5, 0, 1),
+    "LeakyRelu": lambda y, slope: leaky_relu(y, slope=slope),
+    "HardSigmoid": hard_sigmoid,
+    "HardSwish": lambda y, *_: y * hard_sigmoid(y, 1 / 6, 0.5),
 }
 
 
@@ -232,7 +233,7 @@ def _interpolate(x: Value, coordinates: list[Value], groups: int) -> Value:
             for step, share in shares.items()
         ]
 
-    terms = []
+    terms: list[Value] = []
     for corner in itertools.product(*map(neighbours, coordinates, sizes)):
         indices, (share, *others) = zip(*corner, strict=True)
         rows = flat_index([images, *indices], sizes) * groups + np.arange(groups)

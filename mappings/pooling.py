@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from converter import ops
 from converter.ir import Value, known_ints
-from converter.ir.dtypes import FLOAT32, INT64, is_narrow_float, lowest
+from converter.ir.dtypes import INT64, lowest
 from converter.kernels.windows import Ints
 from converter.mapper import Mapper, OnnxNode, TensorFlowNode, formula
+from converter.ops.activations import widened
 from converter.ops.pooling import average_pool, max_pool, max_pool_indices
 from converter.ops.windows import Sliding, counting, flat_index
 
@@ -153,16 +154,12 @@ class LpPool(_Pooling):
         self.order = node.float("p")
 
     def build(self, x: Value) -> Value:
-        wide, sliding = _widened(self.layout.enter(x)), self.rounded(self.sliding)
+        wide, sliding = widened(self.layout.enter(x)), self.rounded(self.sliding)
         powers = sliding.pad(abs(wide) ** self.order, self.size)
         sums = average_pool(powers, self.size, sliding.unpadded()) * math.prod(
             self.size
         )
         return self.layout.leave(ops.cast(sums ** (1 / self.order), x.dtype))
-
-
-def _widened(x: Value) -> Value:
-    return ops.cast(x, FLOAT32) if is_narrow_float(x.dtype) else x
 
 
 def _spatial_axes(x: Value) -> range:
@@ -180,7 +177,7 @@ class GlobalLpPool(Mapper):
         self.order = node.float("p")
 
     def build(self, x: Value) -> Value:
-        sums = ops.reduce_sum(abs(_widened(x)) ** self.order, _spatial_axes(x), True)
+        sums = ops.reduce_sum(abs(widened(x)) ** self.order, _spatial_axes(x), True)
         return ops.cast(sums ** (1 / self.order), x.dtype)
 
 
@@ -234,7 +231,7 @@ class LocalResponseNormalization(Mapper):
         self.bias, self.exponent = node.float("bias"), node.float("beta")
 
     def build(self, x: Value) -> Value:
-        wide, sizes = _widened(x), ops.shape(x)
+        wide, sizes = widened(x), ops.shape(x)
         axis = 1 if self.channels_first else 3
         outer, inner = ops.reduce_prod(sizes[:axis]), ops.reduce_prod(sizes[axis + 1 :])
         squares = ops.reshape(wide * wide, [outer, sizes[axis], inner])

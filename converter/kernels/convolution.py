@@ -111,11 +111,19 @@ def _window_rows(
     blocks = [by_group] if view.flags.c_contiguous else _blocks(by_group)
     start = 0
     for block in blocks:
+        if groups == 1 and window.dilations[-1] == 1 and not view.flags.c_contiguous:
+            block = _copy_by_runs(block)
         rows = block.reshape(groups, -1, values)
         if rows.strides[1] < values * rows.itemsize:
             rows = rows.copy()  # BLAS does not take rows that overlap.
         yield slice(start, start + rows.shape[1]), rows
         start += rows.shape[1]
+
+
+def _copy_by_runs(block: Array) -> Array:
+    """Copy each contiguous run of the last two axes as one element, which is faster."""
+    runs = block.reshape(*block.shape[:-2], -1)
+    return runs.view(f"V{runs.shape[-1] * runs.itemsize}").copy().view(block.dtype)
 
 
 def _blocks(windows: Array) -> Iterator[Array]:

@@ -130,7 +130,7 @@ class _Depthwise:
         self._shape, self._finish = shape, finish
         self._bands = [
             ((images, rows), window.band(range(shape[1])[rows], given[1]))
-            for images, rows in _parts(*shape[:2], math.prod(given))
+            for images, rows in _parts(shape[0], shape[1], math.prod(given))
         ]
 
     def __call__(self, x: Array, residual: Array | None) -> Array:

@@ -56,5 +56,5 @@ def convolve_tiles(x: Array, transformed: Array, pads: Pads) -> Array:
             results = _OUTPUT @ products.reshape(_SPAN**2, -1)
             results = results.reshape(TILE, TILE, *block.shape[2:5], outputs)
             y[part] = results.transpose(2, 3, 0, 4, 1, 5)
-    y = y.reshape(batch, rows * TILE, columns * TILE, outputs)
-    return np.ascontiguousarray(y[:, :height, :width])
+    tiled = y.reshape(batch, rows * TILE, columns * TILE, outputs)
+    return np.ascontiguousarray(tiled[:, :height, :width])

@@ -102,7 +102,7 @@ class AveragePool(Pool):
             return [conv_transpose(shares, ones, sizes, sliding, channels)]
         # The number of groups must be known, so the channels join the batch.
         batch, depth = ops.dim(x, 0), ops.dim(x, -1)
-        planes = [batch * depth, sliding.spatial(grad), 1]
+        planes = ops.as_sizes([batch * depth, sliding.spatial(grad), 1])
         shares = ops.reshape(ops.move_axis(shares, -1, 1), planes)
         spread = conv_transpose(
             shares, ops.full([*size, 1, 1], 1, x.dtype), sizes, sliding

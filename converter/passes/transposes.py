@@ -161,7 +161,7 @@ def _entry_gain(x: Value, perm: Axes, members: set[Node], readers: _Readers) -> 
     if (made := _as_transpose(x)) is None or x.rank != len(perm):
         return -cost
     is_kept = any(_reads_data(reader, members) for reader in readers[x])
-    return (not is_kept) - (made.attributes["perm"] != perm)
+    return int(not is_kept) - int(made.attributes["perm"] != perm)
 
 
 def _exit_gain(y: Value, perm: Axes, outside: list[Node | None]) -> int:

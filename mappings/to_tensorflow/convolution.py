@@ -59,7 +59,11 @@ def _conv(
         return tf.op("Conv3D", x, filters, **settings)
     is_depthwise = groups > 1 and sliding.dims(filters)[-2] == 1
     if is_depthwise and is_dense and len(set(sliding.strides)) == 1:
-        split = [sliding.filter_size(filters), groups, ops.dim(filters, -1) // groups]
+        split: ops.Sizes = [
+            sliding.filter_size(filters),
+            groups,
+            ops.dim(filters, -1) // groups,
+        ]
         return tf.op(
             "DepthwiseConv2dNative", x, ops.reshape(filters, split), **settings
         )

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from converter.kernels import convolution, pooling
+from converter.kernels import convolution, fused_convolution, pooling, threads
 from converter.kernels.fused_convolution import FusedConvolution
 from converter.kernels.windows import Window
 
@@ -89,6 +89,29 @@ def test_pooling(geometry):
     places = pooling.max_pool_indices(x, window).reshape(2, -1, 2)
     found = np.take_along_axis(x.reshape(2, -1, 2), places, 1).reshape(best.shape)
     assert (found == best).all()
+
+
+@quick
+@given(windows(), st.integers(1, 5), st.sampled_from([20, 200]))
+def test_depthwise_bands_on_threads(geometry, batch, band):
+    window, sizes = geometry
+    draw = np.random.default_rng(0).standard_normal
+    x, filters, bias = draw((batch, *sizes, 3)), draw((*window.size, 1, 3)), draw(3)
+    product = convolved(x, filters, window, 3)
+    residual = draw(product.shape)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fused_convolution, "_MAX_BAND", band)
+        patch.setattr(threads, "thread_count", lambda: 3)
+        found = FusedConvolution(filters, bias, 3, lambda _: window, (-1, 2))(
+            x, residual
+        )
+    np.testing.assert_allclose(found, np.clip(product + bias + residual, -1, 2))
+
+
+def test_an_error_in_any_part_is_raised(monkeypatch):
+    monkeypatch.setattr(threads, "thread_count", lambda: 3)
+    with pytest.raises(ZeroDivisionError):
+        threads.for_each(lambda part: 1 / part, range(-50, 50))
 
 
 @pytest.mark.parametrize("shape", [(1, 21, 23), (9, 7, 9), (1, 4, 2100)])
