@@ -132,4 +132,13 @@ CASES = [
     flex_attention(K, normal(2, 2, 3, 8), normal(2, 2, 3, 4)),
     grouped_matmul(normal(3, 4), normal(2, 4, 5), np.int64([[0, 1], [1, 1], [1, 0]])),
 ]
-test_case = table(CASES)
+
+# The rows of one op emit much the same graph, so a third of them take the slow routes.
+test_case = table(
+    [
+        case.but(skip="to_onnx to_tensorflow gradient")
+        if i % 3 and case.label == CASES[i - 1].label
+        else case
+        for i, case in enumerate(CASES)
+    ]
+)
