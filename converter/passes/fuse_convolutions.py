@@ -30,13 +30,16 @@ _UNBOUNDED = (-math.inf, math.inf)
 
 
 class FusedConv(Primitive):
-    """`clip(conv(x, filters) + bias + residual, *bounds)`. It is never saved.
+    """`clip(conv(x, filters) + bias + residual, *bounds)`.
 
     The filters and the bias are constants, and the residual may be left out.
     """
 
     allocates = True
     is_differentiable = False
+
+    def __init__(self) -> None:
+        self.name = "fused_conv"  # Not registered, so that no file can hold one.
 
     def infer(
         self, x: Value, filters: Value, *_: Value, bounds: Any, **how: Any
@@ -51,7 +54,7 @@ class FusedConv(Primitive):
         return lambda x, _filters, _bias, *residual: fused(x, *residual)
 
 
-fused_conv = FusedConv("fused_conv")
+fused_conv = FusedConv()
 
 
 def fuse_convolutions(graph: Graph) -> Graph:

@@ -63,7 +63,7 @@ def curved(x, filters):
 
 
 def test_second_derivatives_run_and_export(tmp_path):
-    """Against differences of TensorFlow's first, since its second of MaxPool is wrong."""
+    """By differences, since TensorFlow's second derivative of MaxPool is wrong."""
 
     def first(x, filters):
         import tensorflow as tf
