@@ -5,7 +5,7 @@ from __future__ import annotations
 from converter import ops
 from converter.export import OnnxTarget, onnx_rule
 from converter.ir import Value
-from converter.ir.dtypes import FLOAT32, INT64, is_narrow_float
+from converter.ir.dtypes import FLOAT32, INT64, STRING, is_narrow_float
 
 _FIRST_OPSETS = {"max": 18, "min": 18}
 
@@ -14,6 +14,10 @@ _FIRST_OPSETS = {"max": 18, "min": 18}
 def _gather(
     onnx: OnnxTarget, x: Value, indices: Value, *, axis: int, wraps: bool
 ) -> Value:
+    if x.dtype == STRING and x.rank != 1:
+        # ONNX Runtime copies only the first string of each slice.
+        places = ops.reshape(ops.arange(0, ops.size(x)), ops.shape(x))
+        return onnx.op("Gather", ops.flatten(x), ops.gather(places, indices, axis))
     return onnx.op("Gather", x, indices, axis=axis)
 
 
