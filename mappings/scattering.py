@@ -13,9 +13,9 @@ from .gathering import are_inside, ignores_bad_indices
 
 
 class TensorFlowScatter(Mapper):
-    tensorflow_names = [
+    tensorflow_names = tuple(
         f"TensorScatter{kind}" for kind in ("Update", "Add", "Sub", "Max", "Min")
-    ]
+    )
 
     def init_from_tensorflow(self, node: TensorFlowNode) -> None:
         self.kind = node.op.removeprefix("TensorScatter").lower()

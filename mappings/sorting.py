@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from converter import ops
-from converter.ir import Value, constant, require
+from converter.ir import Value, constant, known, require
 from converter.ir.dtypes import FLOAT32, FLOAT64, INT32, INT64, lowest
 from converter.mapper import Mapper, OnnxNode, TensorFlowNode
+from converter.ops.heaps import heap_top_k
 from converter.ops.segments import first_members, segment_count, segment_sizes
 from converter.ops.sorting import classify, search_sorted, top_k
 
@@ -13,23 +14,36 @@ from converter.ops.sorting import classify, search_sorted, top_k
 class TopK(Mapper):
     tensorflow_names = ("TopK", "TopKV2")
     onnx_names = ("TopK",)
-    limits = "The results are in order even without `sorted`. NaN comes last."
+    limits = (
+        "NaN comes last. Without `sorted`, ONNX's results are in order all the same. "
+        "TensorFlow's keep its order, which takes a slow loop in an ONNX export."
+    )
 
     def init_from_tensorflow(self, node: TensorFlowNode) -> None:
         node.attribute_as_input("k", 1)
-        node.ignore("sorted")
-        self.axis, self.largest = -1, True
+        self.axis, self.largest, self.is_sorted = -1, True, node.bool("sorted")
         self.dtype = node.dtype("index_type", INT32)
 
     def init_from_onnx(self, node: OnnxNode) -> None:
         node.attribute_as_input("k", 1)
         node.ignore("sorted")
         self.axis, self.largest = node.int("axis"), node.bool("largest", True)
-        self.dtype = INT64
+        self.dtype, self.is_sorted = INT64, True
 
     def build(self, x: Value, k: Value) -> list[Value]:
-        values, indices = top_k(x, k, self.axis, self.largest)
+        if self.is_sorted or known(k) == 1:
+            values, indices = top_k(x, k, self.axis, self.largest)
+        else:
+            values, indices = _in_heap_order(x, ops.as_sizes(k))
         return [values, ops.cast(indices, self.dtype)]
+
+
+def _in_heap_order(x: Value, k: Value) -> list[Value]:
+    batch = ops.shape(x)[:-1]
+    rows = ops.reshape(x, [ops.reduce_prod(batch), ops.dim(x, -1)])
+    indices = heap_top_k(rows, k)
+    values = ops.gather_elements(rows, indices, 1)
+    return [ops.reshape(found, [batch, k]) for found in (values, indices)]
 
 
 class InTopK(Mapper):

@@ -52,7 +52,7 @@ def unstack(ragged: Ragged) -> list[Ragged]:
 
 def stack(rows: Sequence[Ragged], dtype: DType, depth: int) -> Ragged:
     """One more ragged axis, in front of the `depth` that each row has."""
-    counts = [len(row[0]) - (depth > 0) for row in rows]
+    counts = np.array([len(row[0]) - (depth > 0) for row in rows], np.int64)
     lengths = [[np.diff(row[level]) for row in rows] for level in range(depth)]
     nested = [
         np.cumsum(np.concatenate([[0], *parts])) for parts in [[counts], *lengths]

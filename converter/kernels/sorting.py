@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import heapq
+
 import numpy as np
 
 from converter.ir.dtypes import Array
@@ -18,6 +20,24 @@ def top_indices(x: Array, k: int, largest: bool) -> Array:
     candidates = np.sort(np.argpartition(keys, count - 1, axis=-1)[..., :count])
     order = np.argsort(np.take_along_axis(keys, candidates, -1), axis=-1, kind="stable")
     return np.take_along_axis(candidates, order[..., :k], -1)
+
+
+def heap_indices(rows: Array, k: int) -> Array:
+    """Where the k largest of each row are, as a heap that was fed the row has them."""
+    order = top_indices(rows, rows.shape[1], largest=True)
+    if k == rows.shape[1]:
+        return order
+    found = np.empty((len(rows), k), np.int64)
+    for i, scores in enumerate((-np.argsort(order)).tolist()):
+        heap = scores[: k + 1]
+        heapq.heapify(heap)
+        heapq.heappop(heap)
+        for score in scores[k + 1 :]:
+            if heap and score > heap[0]:  # `heappushpop` would leave another order.
+                heapq.heappop(heap)
+                heapq.heappush(heap, score)
+        found[i] = heap
+    return np.take_along_axis(order, -found, 1)
 
 
 def row_classes(rows: Array, ascending: bool) -> Array:

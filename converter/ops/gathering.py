@@ -65,7 +65,8 @@ class Gather(Movement):
     def compute(self, x: Array, indices: Array, *, axis: int, wraps: bool) -> Any:
         check_indices(indices, x.shape[axis], wraps)
         if indices.ndim == 0:
-            return x[(*[slice(None)] * (axis % x.ndim), int(indices), ...)]
+            key: list[Any] = [*[slice(None)] * (axis % x.ndim), int(indices), ...]
+            return x[tuple(key)]
         return np.take(x, indices.astype(INT64, copy=False), axis)
 
     def vjp(
@@ -116,7 +117,7 @@ class GatherElements(Primitive):
 
     def compute(self, x: Array, indices: Array, *, axis: int) -> Any:
         require(x.ndim == indices.ndim, f"indices must have rank {x.ndim}")
-        key = list(np.indices(indices.shape, sparse=True))
+        key: list[Array] = list(np.indices(indices.shape, sparse=True))
         key[axis] = indices
         return x[tuple(key)]
 

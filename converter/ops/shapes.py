@@ -60,7 +60,7 @@ def as_sizes(sizes: Sizes) -> Value:
         vector = ops.cast(sizes, INT64)
         return vector if vector.rank == 1 else reshape(vector, (-1,))
     if not any(isinstance(part, Value) for part in sizes):
-        return constant(sizes, INT64)
+        return constant(np.asarray(sizes, INT64))
     return ops.concat([as_sizes(p if isinstance(p, Value) else [p]) for p in sizes], 0)
 
 

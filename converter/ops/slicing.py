@@ -157,7 +157,8 @@ class Pad(Movement):
             raise ValueError(f"the widths {widths.tolist()} must not be negative")
         rows = list(zip(x.shape, widths.tolist(), strict=True))
         out = np.full([size + sum(row) for size, row in rows], fill, x.dtype)
-        out[(*(slice(before, before + size) for size, (before, _) in rows), ...)] = x
+        inside: list[Any] = [slice(before, before + size) for size, (before, _) in rows]
+        out[*inside, ...] = x
         return out
 
     def vjp(

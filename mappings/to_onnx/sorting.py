@@ -13,15 +13,8 @@ from converter.ops.sorting import classify, top_k_along
 def _top_k(
     onnx: OnnxTarget, x: Value, k: Value, *, axis: int, largest: bool
 ) -> list[Value]:
-    def pick() -> list[Value]:
-        options = {"axis": axis, "largest": int(largest)}
-        return onnx.multi_op("TopK", x, k, results=[None, INT64], **options)
-
-    def nothing() -> list[Value]:
-        values = ops.slice_axis(x, axis, 0, k[0])
-        return [values, ops.zeros(ops.shape(values), INT64)]
-
-    return pick() if x.size != 0 else nothing()
+    options = {"axis": axis, "largest": int(largest)}
+    return onnx.multi_op("TopK", x, k, results=[None, INT64], **options)
 
 
 @onnx_rule(classify)
@@ -38,4 +31,8 @@ def _classify(onnx: OnnxTarget, rows: Value, *, ascending: bool) -> Value:
         numbers = classes(ops.where(is_nan, 0, flat))
         numbers = ops.where(is_nan, count + ops.arange(0, count), numbers)
         rows = ops.reshape(numbers, ops.shape(rows))
-    return classes(rows, None if rows.dims[1] == 1 else 0)
+    if rows.dims[1] == 1:
+        return classes(rows)
+    # Along an axis of an empty tensor, ONNX Runtime ends the process.
+    alike = ops.zeros([ops.dim(rows, 0)], INT64)
+    return ops.cond(ops.size(rows) > 0, lambda: [classes(rows, 0)], lambda: [alike])[0]

@@ -6,6 +6,7 @@ from converter import ops
 from converter.export import TensorFlowTarget, tensorflow_rule
 from converter.ir import TensorType, Value
 from converter.ir.dtypes import INT32, INT64, STRING, is_float
+from converter.ops.heaps import heap_top_k
 from converter.ops.segments import first_members, segment_count
 from converter.ops.sorting import argsort, classify, top_k_along
 
@@ -24,6 +25,13 @@ def _top_k(
     values, indices = tf.multi_op("TopKV2", ranked(rows), count, results=results)
     found = ranked(values), ops.cast(indices, INT64)
     return [ops.move_axis(result, -1, axis) for result in found]
+
+
+@tensorflow_rule(heap_top_k)
+def _heap_top_k(tf: TensorFlowTarget, rows: Value, k: Value) -> Value:
+    count = ops.cast(k[0], INT32)
+    _, indices = tf.multi_op("TopKV2", rows, count, results=[None, INT32], sorted=False)
+    return ops.cast(indices, INT64)
 
 
 @tensorflow_rule(classify)

@@ -29,6 +29,7 @@ def places(*shape, below):
 GATHERS = [
     tf_op("Gather", M, places(2, 2, below=3), validate_indices=False),
     tf_op("GatherV2", X, places(5, below=4), axis(-1)),
+    tf_op("GatherV2", strings([["a", "b"], ["c", "d"]]), i32(1, 0), axis(0)),
     tf_op("GatherV2", X, np.int64(1), np.int32(1)),
     tf_op("GatherV2", strings(["a", "b"]), i32(), axis(0)),
     tf_op("GatherV2", X, places(2, 5, 2, below=4), axis(2), batch_dims=1),

@@ -27,6 +27,9 @@ STEPS, NO_WEIGHTS = floats([0, 1, 1, 2, 7], [-3, 0, 0, 0, 1]), floats()
 RANKING = [
     tf_op("TopKV2", X, fixed(2, "int32")),
     tf_op("TopKV2", TIES, np.int32(2), index_type="int64"),
+    tf_op("TopKV2", normal(2, 3, 40), fixed(11, "int32"), sorted=False),
+    tf_op("TopKV2", TIES, np.int32(6), sorted=False),
+    tf_op("TopKV2", TIES, np.int32(12), sorted=False),
     tf_op("TopKV2", X, np.int32(0)),
     tf_op("TopKV2", normal(0, 3), np.int32(2)),
     tf_op("TopKV2", X, np.int32(10)).but(fails=True),
@@ -53,6 +56,7 @@ GROUPING = [
     tf_op("Unique", i64(), out_idx="int64"),
     tf_op("UniqueWithCounts", floats(np.nan, 0, -0.0, np.nan, 1, 0)),
     tf_op("UniqueV2", ROWS, fixed([0])),
+    tf_op("UniqueV2", ROWS[:0], fixed([0])),
     tf_op("UniqueV2", i32(3, 1, 3), fixed([], "int32")),
     tf_op("UniqueWithCountsV2", floats([1, 2, 1], [0, 3, 0]), i32(-1)).but(
         skip="differences"
