@@ -16,7 +16,7 @@ from converter.kernels.threads import for_each, thread_count
 from converter.kernels.windows import Ints, Window
 
 # Below these, Winograd's transforms and larger weights cost more than they save.
-_WINOGRAD_CHANNELS = 48
+_WINOGRAD_CHANNELS = 24
 _WINOGRAD_PIXELS = 400
 
 # A band of a depthwise convolution's input should fit in a core's cache, and be worth
