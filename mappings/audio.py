@@ -24,7 +24,9 @@ def _cosine_window(
 ) -> Value:
     turn = 2 * math.pi / ops.cast(period, dtype)
     angle = ops.cast(ops.arange(0, size), dtype) * turn
-    waves = [(-1) ** k * term * ops.cos(k * angle) for k, term in enumerate(terms) if k]
+    waves: list[Value] = [
+        (-1) ** k * term * ops.cos(k * angle) for k, term in enumerate(terms) if k
+    ]
     return terms[0] + sum(waves[1:], waves[0])
 
 

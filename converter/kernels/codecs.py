@@ -69,7 +69,8 @@ def decode_photo(contents: bytes, *, channels: int) -> NDArray[np.uint8]:
     try:
         with _reading(_PHOTO_FORMATS):
             image = _open(contents, _PHOTO_FORMATS)
-            return np.atleast_3d(image.convert("L" if channels == 1 else "RGB"))
+            converted = image.convert("L" if channels == 1 else "RGB")
+            return np.atleast_3d(np.asarray(converted))
     except UnreadableImage:
         return np.zeros((0, 0, channels), np.uint8)
 
@@ -103,8 +104,8 @@ def _open(contents: bytes, formats: Sequence[str]) -> ImageFile:
 
 def _as_dtype(samples: NDArray[Any], bits: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     if dtype.kind == "f":
-        return samples.astype(dtype) * dtype.type(1 / (2**bits - 1))
-    return samples.astype(dtype) << (8 * dtype.itemsize - bits)
+        return np.asarray(samples.astype(dtype) * (1 / (2**bits - 1)))
+    return np.asarray(samples.astype(dtype) << (8 * dtype.itemsize - bits))
 
 
 def _frames(image: ImageFile, channels: int, animation: str) -> NDArray[np.uint8]:

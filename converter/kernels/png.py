@@ -85,4 +85,4 @@ def _gray(color: Samples, depth: int, image: ImageFile) -> Samples:
             "a color PNG file with a gamma cannot be made gray as libpng does it. "
             "Feed a gray file, or decode 3 channels."
         )
-    return (color @ _LUMA + (2**14 if depth == 16 else 0)) >> 15
+    return np.asarray((color @ _LUMA + (2**14 if depth == 16 else 0)) >> 15)

@@ -17,6 +17,7 @@ from converter.ir import (
     Array,
     Cotangent,
     Primitive,
+    Shape,
     TensorType,
     Value,
     fresh,
@@ -182,7 +183,8 @@ class CtcBeamSearch(Primitive):
         self, logits: Value, _: Value, *, paths: int, **options: Any
     ) -> list[TensorType]:
         counts = [fresh() for _ in range(paths)]
-        shapes = [*([n, 2] for n in counts), *([n] for n in counts), *[[2]] * paths]
+        shapes: list[Shape] = [(n, 2) for n in counts]
+        shapes += [(n,) for n in counts] + [(2,)] * paths
         scores = TensorType(logits.dtype, [logits.dims[1], paths])
         return [*(TensorType(INT64, shape) for shape in shapes), scores]
 

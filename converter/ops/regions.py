@@ -153,7 +153,7 @@ def _pool(
         exists = (point[0] < counts[0]) & (point[1] < counts[1])
         return [ops.where(exists[..., None], combine(pooled, point), pooled)]
 
-    shape = [ops.dim(image, 0), *bins, ops.dim(images, 3)]
+    shape = ops.as_sizes([ops.dim(image, 0), *bins, ops.dim(images, 3)])
     (pooled,) = ops.for_loop(
         rows * columns, visit, [ops.full(shape, initial, images.dtype)]
     )

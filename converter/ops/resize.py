@@ -253,8 +253,8 @@ def reads_alike(old: Dim, new: Dim, how: Interpolation, other: Interpolation) ->
     divides = how.divides if how.method == "nearest" else other.divides
     if replace(how, divides=divides) == other:
         return True
-    placing = {"coordinates": other.coordinates, "rounding": other.rounding}
-    if replace(how, divides=other.divides, **placing) != other:
+    placed = replace(how, coordinates=other.coordinates, rounding=other.rounding)
+    if replace(placed, divides=other.divides) != other:
         return False
     if not (isinstance(old, int) and isinstance(new, int)):
         # Doubling is exact in floats, so one length of axis speaks for all.

@@ -9,7 +9,7 @@ import numpy as np
 
 from converter import ops
 from converter.export import OnnxTarget, onnx_rule
-from converter.ir import Value, constant
+from converter.ir import Dim, Value, constant
 from converter.ir.dtypes import FLOAT32
 from converter.ops.axes import Axes
 from converter.ops.resize import (
@@ -47,22 +47,19 @@ def _resize(
     agrees = theirs == how or (
         not scales and all(reads_alike(*change, how, theirs) for change in changes)
     )
-    # ONNX Runtime only copies if the shape stays, whatever the scales are.
-    stays = all(old == new for old, new in changes)
-    if stays or not agrees or not _runs(onnx, x, axes, theirs):
+    if not agrees or not _runs(onnx, x, axes, theirs):
+        return None
+    if scales and _may_be_copied(changes, scales[0]):
         return None
     factors = [whole_factor(*change) for change in changes]
     if not scales and all(factors):
         scales = (constant(factors, FLOAT32),)
-    places = np.array(axes)[:, None]
+    target: list[Value | None]
     if scales:
+        places = np.array(axes)[:, None]
         target = [ops.scatter_nd(np.ones(x.ndim, FLOAT32), places, scales[0])]
     else:
-        new = {axis: sizes[i] for i, axis in enumerate(axes)}
-        whole = [
-            new[axis] if axis in new else ops.dim(x, axis) for axis in range(x.ndim)
-        ]
-        target = [None, ops.as_sizes(whole)]
+        target = [None, _all_sizes(onnx, x, sizes, axes)]
     return onnx.op(
         "Resize",
         x,
@@ -79,12 +76,28 @@ def _resize(
     )
 
 
+def _all_sizes(onnx: OnnxTarget, x: Value, sizes: Value, axes: Axes) -> Value:
+    if x.size is not None and sizes.constant is not None:
+        return ops.scatter_nd(ops.shape(x), np.array(axes)[:, None], sizes)
+    # The checker rejects sizes of unknown length, and within a loop it infers few.
+    return onnx.op("ScatterElements", ops.shape(x), np.array(axes), sizes)
+
+
 def _as_onnx_does(how: Interpolation) -> Interpolation:
     """The nearest thing that Resize offers today."""
     if how.coordinates == "half_pixel_unshifted":
         how = replace(how, coordinates="half_pixel", rounding="half_up")
     rounding = how.rounding if how.rounding in _ROUNDING_NAMES else "floor"
     return replace(how, divides=True, phases=0, rounding=rounding)
+
+
+def _may_be_copied(changes: list[tuple[Dim, Dim]], scales: Value) -> bool:
+    """ONNX Runtime only copies if the shape stays, even where a scale is 1.1."""
+    if any(isinstance(new - old, int) and new != old for old, new in changes):
+        return False
+    # From 1.5 on, only a length of 1 stays, and for that a copy is right.
+    known = scales.constant
+    return known is None or bool((known >= 1).all() and (known < 1.5).any())
 
 
 def _runs(onnx: OnnxTarget, x: Value, axes: Axes, how: Interpolation) -> bool:

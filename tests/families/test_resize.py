@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.families.cases import fixed, floats, ints, normal, onnx_op, tf_op
+from tests.families.cases import fixed, floats, ints, normal, onnx_op, tf_graph, tf_op
 from tests.families.routes import assert_runs, load, table
 
 FLAGS = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
@@ -27,6 +27,16 @@ def by_scales(x, scales, **attributes):
     return onnx_op("Resize", x, None, fixed(scales, "float32"), **attributes)
 
 
+def pyramid(image, size):
+    import tensorflow as tf
+
+    def step(size, total):
+        resized = tf.image.resize(image, tf.stack([size, 2 * size]))
+        return size - 1, total + tf.reduce_max(resized)
+
+    return tf.while_loop(lambda size, _: size > 0, step, [size, 0.0])[1]
+
+
 CASES = [
     *(
         tf_op(op, normal(2, 6, 7, 2), size(13, 4), **flags)
@@ -42,6 +52,7 @@ CASES = [
     tf_op("ResizeBilinear", normal(0, 2, 2, 3), size(3, 3)),
     tf_op("ResizeBicubic", normal(1, 4, 3, 1, dtype="float64"), np.int32([2, 9])),
     tf_op("ResizeBilinear", normal(1, 2, 2, 1), np.int32([0, 2])).but(fails=True),
+    tf_graph("pyramid", pyramid, normal(1, 4, 5, 2), np.int32(3)),
     tf_op("ResizeArea", normal(2, 7, 3, 2), size(3, 8)),
     tf_op("ResizeArea", ints(1, 9, 1, 2), np.int32([4, 3]), align_corners=True),
     *(
@@ -124,6 +135,10 @@ CASES = [
     onnx_op(
         "Upsample", floats([[[1, 2]]]), height_scale=1.0, width_scale=2.0, opset=6
     ).but(expect=[floats([[[1, 1, 2, 2]]])]),
+    # ONNX Runtime copies where the shape stays, but the specification interpolates.
+    by_scales(floats([0, 5, 10]), [1, 1.25], mode="linear").but(
+        expect=[floats([0, 3.5, 7.5])]
+    ),
     by_scales(normal(2, 2), [1, -1]).but(fails=True),
     onnx_op("CenterCropPad", normal(5, 2, 3), fixed([2, 5], "int64"), axes=[0, -2]),
     onnx_op("CenterCropPad", ints(3, 6), np.int64([4, 3])),
