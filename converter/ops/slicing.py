@@ -13,6 +13,8 @@ from converter.ir import (
     Array,
     Cotangent,
     Dim,
+    Kernel,
+    Node,
     Operand,
     TensorType,
     Value,
@@ -64,6 +66,16 @@ class StridedSlice(Movement):
         for axis, *limits in zip(axes, *(b.tolist() for b in bounds), strict=True):
             key[axis] = slice(*limits)
         return x[tuple(key)]
+
+    def kernel(self, node: Node, /, **attributes: Any) -> Kernel:
+        x, *bounds = node.inputs
+        fixed = [b.constant.tolist() for b in bounds if b.constant is not None]
+        if x.rank is None or len(fixed) < len(bounds):
+            return super().kernel(node, **attributes)
+        axes = normal_axes(attributes["axes"], x.rank)
+        cuts = dict(zip(axes, map(slice, *fixed), strict=True))
+        key = tuple(cuts.get(axis, slice(None)) for axis in range(x.rank))
+        return lambda x, *_: x[key]
 
     def vjp(
         self, grad: Value, _: Value, x: Value, *bounds: Value, axes: Axes
