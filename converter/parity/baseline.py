@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from converter.errors import ConverterError
-from converter.ir import Program, TensorType
+from converter.ir import Array, Program, TensorType
 from converter.parity.frameworks import Port
 from converter.parity.hints import Hint, find_hints
 from converter.parity.options import Options, renamed
@@ -26,9 +26,13 @@ def run_source(
     source: FrameworkRunner,
     program: Program | None,
     others: Mapping[str, Port],
+    rows: Mapping[str, Array],
     options: Options,
 ) -> Recording:
-    """Find samples and run them. `others` are a conversion's declared inputs."""
+    """Find samples and run them.
+
+    `others` are a conversion's declared inputs, and `rows` where its weights differ.
+    """
     subject = source.subject
     ports = {
         name: merged(port, others.get(name))
@@ -42,7 +46,7 @@ def run_source(
     }
     options = replace(options, ranges=renamed(options.ranges, ports, "input"))
     sampler = make_sampler(
-        ports, given | constants, _hint_finder(subject, program), options
+        ports, given | constants, _hint_finder(subject, program, rows), options
     )
     feeds, results = sampler.collect(source)
     if sampler.rejections and (program is None or remembers(program)):
@@ -85,11 +89,13 @@ def _typed(name: str, value: Any, port: Port, program: Program | None) -> Any:
     return give(take(value, TensorType(port.dtype, None), f"input {name!r}"))
 
 
-def _hint_finder(subject: Subject, program: Program | None) -> HintFinder:
+def _hint_finder(
+    subject: Subject, program: Program | None, rows: Mapping[str, Array]
+) -> HintFinder:
     @cache
     def for_ranks(ranks: tuple[tuple[str, int], ...]) -> Mapping[str, Hint]:
         if program is None or not ranks:
-            return find_hints(program) if program else {}
+            return find_hints(program, rows) if program else {}
         shapes = {
             **subject.selection.shapes,
             **{n: (None,) * rank for n, rank in ranks},
@@ -98,6 +104,6 @@ def _hint_finder(subject: Subject, program: Program | None) -> HintFinder:
             ranked = subject.source.program(replace(subject.selection, shapes=shapes))
         except ConverterError:
             return {}
-        return find_hints(ranked)
+        return find_hints(ranked, rows)
 
     return lambda ranks: for_ranks(tuple(ranks.items()))

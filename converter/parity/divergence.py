@@ -7,8 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from converter.errors import ConverterError
+from converter.formats.source import Selection, Source
+from converter.ir import Array, Program
 from converter.parity.compare import excess_over_rounding
-from converter.parity.counterpart import plain_name
+from converter.parity.counterpart import pair_names, plain_name
 from converter.parity.inner import Inside, describe_fault
 from converter.parity.report import Diagnosis, NodeError
 from converter.parity.subjects import NamedNode
@@ -26,13 +29,11 @@ class Divergence:
     ) -> None:
         """`ends` pairs the tensors of the outputs, whose names may differ."""
         self._source = source
-        by_name = {plain_name(name): value for name, value in conversion.values.items()}
-        theirs = {name: by_name.get(plain_name(name)) for name in source.values}
-        theirs |= {name: conversion.values.get(other) for name, other in ends.items()}
+        pairs = _namesakes(source, conversion) | ends
         self.actual: dict[str, Any] = {}
         self._errors: dict[str, float] = {}
         for name, expected in source.values.items():
-            layouts = _layouts(theirs[name], expected)
+            layouts = _layouts(conversion.values.get(pairs.get(name, "")), expected)
             if scored := [(excess_over_rounding(expected, x), x) for x in layouts]:
                 self._errors[name], self.actual[name] = min(scored, key=lambda s: s[0])
         self._makers = {name: node for node in source.nodes for name in node.outputs}
@@ -117,6 +118,36 @@ class Divergence:
                     found.add(node)
                     pending += node.inputs
         return found
+
+
+def _namesakes(source: Inside, conversion: Inside) -> dict[str, str]:
+    """Pair the tensors that kept their names, or whose nodes did."""
+    nodes = {plain_name(node.name): node for node in conversion.nodes}
+    pairs: dict[str, str] = {}
+    for node in source.nodes:
+        twin = nodes.get(plain_name(node.name))
+        if twin and len(twin.outputs) == len(node.outputs) == 1:
+            pairs[node.outputs[0]] = twin.outputs[0]
+    ours, theirs = (
+        {name: name for name in side.values} for side in (source, conversion)
+    )
+    return pairs | pair_names(ours, theirs)
+
+
+def changed_rows(program: Program, copy: Source) -> dict[str, Array]:
+    """The weights that a copy has under the same name with other values, by row."""
+    try:
+        theirs = copy.program(Selection()).parameters
+    except ConverterError:
+        return {}
+    found = {}
+    for name, leaf in program.parameters.items():
+        old, new = leaf.array, theirs[name].array if name in theirs else None
+        if old is not None and new is not None and old.shape == new.shape:
+            same = (old == new) | ((old != old) & (new != new))
+            if not same.all():
+                found[name] = np.unique(np.nonzero(~np.atleast_1d(same))[0])
+    return found
 
 
 def _layouts(value: Any, like: Any) -> Iterator[Any]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from converter.ir import Dim, Node, Program, Symbolic, TensorType, Value
+from converter.ir import Array, Dim, Node, Program, Symbolic, TensorType, Value
 from converter.ir.dtypes import STRING, is_float, is_integer
 from converter.ir.reach import Item, downstream
 from converter.ir.sizes import product
@@ -35,6 +35,8 @@ class Hint:
     """The least and the greatest value, for an index or a length."""
     tables: list[tuple[str, int]] = field(default_factory=list)
     """The inputs that it indexes, each with the axis."""
+    aims: list[int] = field(default_factory=list)
+    """Indices that a sample should hold."""
     is_length: bool = False
     words: list[Any] = field(default_factory=list)
     """Values that the graph looks for."""
@@ -62,15 +64,21 @@ class Hint:
         return hint
 
 
-def find_hints(program: Program) -> dict[str, Hint]:
+def find_hints(program: Program, rows: Mapping[str, Array]) -> dict[str, Hint]:
+    """`rows` are those of any weights that the samples should look up."""
     inputs = dict(zip(program.inputs, program.graph.inputs, strict=False))
-    finder = _Finder(program, inputs)
+    finder = _Finder(program, inputs, rows)
     return {name: finder.hint(name, value) for name, value in inputs.items()}
 
 
 class _Finder:
-    def __init__(self, program: Program, inputs: Mapping[str, Value]) -> None:
+    def __init__(
+        self, program: Program, inputs: Mapping[str, Value], rows: Mapping[str, Array]
+    ) -> None:
         self._graph = program.graph
+        self._rows = {
+            program.parameters[n]: rows[n] for n in rows if n in program.parameters
+        }
         self._readers = program.graph.readers()
         self._axes = {
             size: (name, axis)
@@ -102,6 +110,8 @@ class _Finder:
             _note_text(hint, node)
             if (size := _indexed_size(node, reached)) is not None:
                 self._note_table(hint, size, offset)
+                if node.inputs[0] in self._rows and node.attributes.get("axis") == 0:
+                    hint.aims += (self._rows[node.inputs[0]][:1] - offset).tolist()
             elif is_integer(value.dtype):
                 _note_comparison(hint, node, value, offset)
                 hint.is_length |= is_count and bool(

@@ -35,7 +35,7 @@ _RUNGS = (
     *((size, 0) for size in (32, 64, 128, 224, 256, 512, 4096, 3, 2, 1)),
 )
 _RANKS = (2, 1, 4, 3, 0)
-_MAX_ELEMENTS = 1 << 23
+_MAX_ELEMENTS, _MAX_STRINGS = 1 << 23, 1 << 10
 _WORDS = (
     b"the quick brown fox jumps over a lazy dog 0 1 42 Hello world def import".split()
 )
@@ -57,8 +57,8 @@ _STYLES = (
 
 class _Recipe(NamedTuple):
     style: _Style
-    rank: int
     rung: tuple[int, int]
+    rank: int
 
 
 HintFinder = Callable[[Mapping[str, int]], Mapping[str, Hint]]
@@ -102,7 +102,7 @@ class Sampler:
 
     def _choices(self) -> Iterator[tuple[Any, ...]]:
         is_ranked = all(port.shape is not None for port in self.ports.values())
-        return itertools.product(_STYLES, _RANKS[: 1 if is_ranked else None], _RUNGS)
+        return itertools.product(_STYLES, _RUNGS, _RANKS[: 1 if is_ranked else None])
 
     def _search(
         self, index: int, recipes: Sequence[_Recipe], source: Runner
@@ -147,10 +147,15 @@ class Sampler:
             for recipe in recipes:
                 shapes = self._shapes(recipe, variant)
                 key = (recipe.style if shapes else None, *shapes.values())
-                is_small = all(math.prod(s) <= _MAX_ELEMENTS for s in shapes.values())
+                is_small = all(map(self._is_small, shapes, shapes.values()))
                 if key not in tried and (is_small or not tried):
                     tried.add(key)
                     yield recipe, variant, self._draw(index, recipe, shapes)
+
+    def _is_small(self, name: str, shape: tuple[int, ...]) -> bool:
+        port = self.ports[name]
+        limit = _MAX_STRINGS if port.dtype == STRING else _MAX_ELEMENTS
+        return shape == port.shape or math.prod(shape) <= limit
 
     def _hints(self, recipe: _Recipe) -> Mapping[str, Hint]:
         unranked = [name for name, port in self.ports.items() if port.shape is None]
@@ -302,7 +307,9 @@ def _numbers(
         )
         return np.asarray(np.arange(shape[-1]) < np.maximum(lengths, 1))
     if hint.values and (is_integer(dtype) or style == _STYLES[0]):
-        return random.integers(*hint.values, shape, endpoint=True)
+        indices = np.asarray(random.integers(*hint.values, shape, endpoint=True))
+        indices.put(range(min(len(hint.aims), indices.size)), hint.aims)
+        return indices
     if dtype == BOOL:
         return random.integers(0, 2, shape)
     if dtype in (np.uint8, np.int8) and style == _STYLES[0]:

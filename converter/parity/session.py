@@ -12,13 +12,13 @@ from pathlib import Path
 from converter.errors import ConverterError
 from converter.formats.detect import ModelLike, open_source
 from converter.formats.source import Selection
-from converter.ir import Program
+from converter.ir import Array, Program
 from converter.parity.baseline import remembers, run_source
 from converter.parity.candidates import Pairing
 from converter.parity.child import Rejected
 from converter.parity.compare import Comparison, Tolerance, compare
 from converter.parity.counterpart import Counterpart
-from converter.parity.divergence import Divergence
+from converter.parity.divergence import Divergence, changed_rows
 from converter.parity.frameworks import Values
 from converter.parity.gradients import GradientCheck
 from converter.parity.inner import Inside, look_inside
@@ -84,6 +84,7 @@ class _Check:
         self._program: Program | None = None
         self._live: FrameworkRunner | None = None
         self._is_recorded_model = True
+        self._changed: dict[str, Array] = {}
         self._refusal: ConverterError | None = None
 
     def run(self, selection: Selection) -> Report:
@@ -103,6 +104,11 @@ class _Check:
             for output in outputs
             if output.vacuous
         ]
+        if self._changed and all(output.ok for output in outputs):
+            self._warnings.append(
+                "The outputs agree on these samples, but the two files have other "
+                f"values for weights such as {next(iter(self._changed))!r}."
+            )
         label = candidate.label
         return Report(
             self._name,
@@ -133,7 +139,12 @@ class _Check:
         inputs = {name: name for name in self._program.inputs} if self._program else {}
         candidate = self._candidate(inputs | subject.inputs, subject.outputs, selection)
         declared = {} if self._converted is None else candidate.inputs
-        baseline = run_source(live, self._program, declared, self._options)
+        is_copy = self._converted and self._converted.format == self._source.format
+        if self._program and self._converted and is_copy:
+            self._changed = changed_rows(self._program, self._converted)
+        baseline = run_source(
+            live, self._program, declared, self._changed, self._options
+        )
         if self._options.record:
             hashed = replace(baseline, model_hash=hash_files(subject.files()))
             write_recording(hashed, self._options.record)

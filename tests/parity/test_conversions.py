@@ -30,6 +30,30 @@ def test_a_changed_weight_is_traced_to_its_reader(weight, reader):
     assert repr(weight) in report.diagnosis.summary
 
 
+def test_samples_look_up_the_one_changed_row_of_a_table():
+    def embedding():
+        model = onnx_model("g (int64[3] i) => (float[3, 2] y) { y = Gather(table, i) }")
+        table = numpy_helper.from_array(models.weights(9999, 2), "table")
+        model.graph.initializer.append(table)
+        return model
+
+    copy = changed(embedding(), "table", lambda array: array.put(7777, 1))
+    assert converter.check(embedding(), copy).fault.op == "Gather"
+    report = assert_parity(embedding(), copy, feeds={"i": [0, 1, 2]})
+    assert "other values for weights such as 'table'" in report.warnings[0]
+
+
+def test_a_graph_that_writes_a_file_is_not_given_to_tensorflow(tmp_path):
+    def writing(x):
+        with tf.control_dependencies([tf.io.write_file(str(tmp_path / "made"), "")]):
+            return -x
+
+    model = graph_def(writing, x=[2])
+    with pytest.raises(converter.ConverterError, match="would write a file"):
+        converter.check(model, model)
+    assert not (tmp_path / "made").exists()
+
+
 def test_a_name_that_now_means_something_else_is_not_blamed():
     text = "g (float[3] x) => (float[3] y) {{ a = {}(x) b = Abs(a) y = {}(b) }}"
     source, conversion = (

@@ -95,7 +95,7 @@ def test_strings_are_drawn_from_the_vocabulary(samples):
 
 
 def test_a_decoder_gets_a_wav_file(samples):
-    model = graph_def(lambda x: tf.audio.decode_wav(x).audio, x=("string", []))
+    model = graph_def(lambda x: tf.audio.decode_wav(x).audio, x=("string", None))
     assert samples(model, outputs=["y"])[0]["x"].item().startswith(b"RIFF")
 
 

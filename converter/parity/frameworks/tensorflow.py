@@ -31,6 +31,9 @@ class Session:
     def __init__(self, job: Job) -> None:
         self._graph = v1.Graph()
         config = v1.ConfigProto(device_count={"GPU": 0}, allow_soft_placement=True)
+        # This pass fuses nodes, and loses some of those that are to be fetched.
+        rewrites = config.graph_options.rewrite_options
+        rewrites.remapping = rewrites.OFF
         self._session = v1.Session(graph=self._graph, config=config)
         self._job = job
         with self._graph.as_default():

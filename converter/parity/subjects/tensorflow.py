@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -32,6 +33,11 @@ from converter.parity.subjects import tensorflow_edits as edits
 from converter.parity.wording import shorten, tensor_type
 
 _PASSING = frozenset({"Identity", "Enter", "Exit", "Switch", "Merge"})
+_WRITERS = re.compile(
+    r"WriteFile|Save(V2|Slices|Dataset.*)?|MergeV2Checkpoints|CreateSummary.*Writer"
+    r"|.*(Snapshot|Cache)Dataset.*|.*DatasetToTFRecord|Debug(Id|Nan).*"
+    r"|(Eager)?PyFunc(Stateless)?"
+)
 # TensorFlow 1 passes these as strings and floats.
 _OPAQUE_RESULTS = frozenset({"handle", "table_handle", "flow", "flow_out"})
 
@@ -51,6 +57,7 @@ class TensorFlowSubject(Subject):
         self._given = {*self._ends.inputs.values(), *self._ends.constants}
 
     def job(self, optimize: bool = False) -> Job:
+        self._refuse_file_access()
         format, path, files = self.source.format, self.source.path, None
         if format == "saved_model":
             files = path and path.parent
@@ -58,6 +65,22 @@ class TensorFlowSubject(Subject):
             files = self._meta.checkpoint.prefix
         proto = self._wrapped(self._meta.graph_def)
         return Job(format, proto.SerializeToString(), files, self.inputs, self.outputs)
+
+    def _refuse_file_access(self) -> None:
+        """Graphport's own run could not do these things, but TensorFlow would."""
+        meta = self._meta
+        setup = [*meta.restore_targets, *meta.init_targets]
+        for node in meta.library.reachable(
+            [*self._ends.nodes, *meta.graph.prune(setup)]
+        ):
+            is_log = (
+                node.op == "PrintV2" and b"://" in node.attribute("output_stream").s
+            )
+            if is_log or _WRITERS.fullmatch(node.op):
+                raise ConverterError(
+                    f"{node} would write a file or call Python, so the model is not "
+                    "given to TensorFlow. Cut that off with --inputs or --outputs."
+                )
 
     @property
     def _restores(self) -> bool:
