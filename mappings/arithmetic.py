@@ -109,16 +109,9 @@ class Clip(Mapper):
     def build(
         self, x: Value, low: Value | None = None, high: Value | None = None
     ) -> Value:
-        import ml_dtypes
-
-        info = (
-            ml_dtypes.iinfo(x.dtype)
-            if is_integer(x.dtype)
-            else ml_dtypes.finfo(x.dtype)
-        )
         low, high = (
-            constant(default, x.dtype) if bound is None else ops.cast(bound, x.dtype)
-            for bound, default in ((low, info.min), (high, info.max))
+            constant(end, x.dtype) if bound is None else ops.cast(bound, x.dtype)
+            for bound, end in zip((low, high), ops.finite_range(x.dtype), strict=True)
         )
         return ops.clip(x, ops.scalar(low), ops.scalar(high))
 

@@ -61,10 +61,7 @@ class Cast(Mapper):
         return result
 
     def _saturated(self, x: Value) -> Value:
-        import ml_dtypes
-
-        largest = float(ml_dtypes.finfo(self.dtype).max)
-        clipped = ops.clip(x, -largest, largest)
+        clipped = ops.clip(x, *map(float, ops.finite_range(self.dtype)))
         return ops.where(ops.is_inf(x), x, clipped) if self.keeps_infinity else clipped
 
     def _power_of_two(self, x: Value) -> Value:

@@ -74,8 +74,12 @@ class Dft(Mapper):
         def along(axis: int) -> list[Value]:
             given = None if length is None else ops.scalar(length)
             result = self._transformed(signal, given, axis)
-            parts = [ops.real, ops.imag] if is_complex(result.dtype) else [ops.real]
-            return [ops.cast(ops.stack([part(result) for part in parts], -1), x.dtype)]
+            parts = (
+                [ops.real(result), ops.imag(result)]
+                if is_complex(result.dtype)
+                else [result]
+            )
+            return [ops.cast(ops.stack(parts, -1), x.dtype)]
 
         return ops.for_axis(ops.where(axis < 0, axis + 1, axis), signal, along)
 

@@ -6,7 +6,7 @@ from converter import ops
 from converter.ir import Value
 from converter.mapper import Mapper, TensorFlowNode, formula
 from converter.ops import linalg
-from converter.ops.orthogonal import eigh, qr, svd
+from converter.ops.orthogonal import eigh, qr, singular_values, svd
 
 _SIGNS = "The sign of each column of a basis may differ from TensorFlow's."
 
@@ -67,17 +67,34 @@ class Qr(Mapper):
         return qr.bind(a, full=self.is_full)
 
 
-class Spectrum(Mapper):
-    tensorflow_names = ("Svd", "SelfAdjointEigV2")
+def _unasked(a: Value) -> Value:
+    """TensorFlow leaves a scalar where it computes no basis."""
+    return ops.zeros([], a.dtype)
+
+
+class Svd(Mapper):
+    tensorflow_names = ("Svd",)
     limits = _SIGNS
 
     def init_from_tensorflow(self, node: TensorFlowNode) -> None:
-        self.is_svd = node.op == "Svd"
-        self.gives_bases = node.bool("compute_uv" if self.is_svd else "compute_v")
-        self.is_full = node.bool("full_matrices", False) and self.gives_bases
+        self.gives_bases = node.bool("compute_uv")
+        self.is_full = node.bool("full_matrices")
 
     def build(self, a: Value) -> list[Value]:
-        values, *bases = svd.bind(a, full=self.is_full) if self.is_svd else eigh.bind(a)
-        if not self.gives_bases:
-            bases = [ops.zeros([], a.dtype)] * len(bases)
-        return [ops.cast(values, a.dtype), *bases]
+        if self.gives_bases:
+            values, u, v = svd.bind(a, full=self.is_full)
+        else:
+            values, u, v = singular_values(a), _unasked(a), _unasked(a)
+        return [ops.cast(values, a.dtype), u, v]
+
+
+class SelfAdjointEig(Mapper):
+    tensorflow_names = ("SelfAdjointEigV2",)
+    limits = _SIGNS
+
+    def init_from_tensorflow(self, node: TensorFlowNode) -> None:
+        self.gives_basis = node.bool("compute_v")
+
+    def build(self, a: Value) -> list[Value]:
+        values, basis = eigh.bind(a)
+        return [ops.cast(values, a.dtype), basis if self.gives_basis else _unasked(a)]

@@ -126,8 +126,8 @@ def integers(
     if count and low >= high:
         raise ValueError(f"the range [{low}, {high}) is empty")
     bits = stream.words(count * _words_each(dtype)).view(f"uint{8 * dtype.itemsize}")
-    offsets: Array = bits % (high - low).astype(bits.dtype)
-    return offsets.astype(dtype) + low.item()
+    draws: Array = (bits % (high - low).astype(bits.dtype)).astype(dtype) + low.item()
+    return draws
 
 
 def generator(stream: Stream) -> np.random.Generator:

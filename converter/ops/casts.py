@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -97,6 +98,15 @@ imag: Elementwise = Elementwise(
     lambda g, *_: [make_complex(0, g)],
     dtype=real_dtype,
 )
+
+
+def finite_range(dtype: DType) -> tuple[Any, Any]:
+    """The lowest and the highest finite number of a dtype."""
+    library: Any = (
+        import_module("ml_dtypes") if dtype.isbuiltin == _USER_DEFINED else np
+    )
+    info = library.finfo(dtype) if is_float(dtype) else library.iinfo(dtype)
+    return info.min, info.max
 
 
 def real(x: Value) -> Value:

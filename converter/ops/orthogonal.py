@@ -18,10 +18,11 @@ from converter.ir import (
     Primitive,
     TensorType,
     Value,
+    constant,
     fresh,
     require,
 )
-from converter.ir.dtypes import is_complex, real_dtype
+from converter.ir.dtypes import FLOAT64, is_complex, real_dtype
 from converter.ir.sizes import is_nonnegative
 from converter.ops.linalg import (
     adjoint,
@@ -30,6 +31,9 @@ from converter.ops.linalg import (
     square_shape,
     triangular_solve,
 )
+from converter.ops.sorting import top_k
+
+_MOST_SWEEPS = 60
 
 
 def _sizes(a: Value) -> tuple[list[Dim], Dim, Dim, Dim]:
@@ -116,8 +120,6 @@ class Svd(Primitive):
             _thin(outs[i], grads[i], ops.dim(values, -1)) for i in (1, 2)
         )
         of_values = ops.cast(filled(grads, outs)[0], a.dtype)[..., None, :]
-        if grads[1] is None and grads[2] is None:
-            return [u * of_values @ adjoint(v)]
         row = ops.cast(values, a.dtype)[..., None, :]
         turn_u, turn_v = adjoint(u) @ of_u, adjoint(v) @ of_v
         skew_u, skew_v = turn_u - adjoint(turn_u), turn_v - adjoint(turn_v)
@@ -128,6 +130,56 @@ class Svd(Primitive):
         inner = _with_diagonal(inner, of_values + (skew_u - skew_v) / (4 * row))
         beside_u, beside_v = (of_u - u @ turn_u) / row, (of_v - v @ turn_v) / row
         return [(u @ inner + beside_u) @ adjoint(v) + u @ adjoint(beside_v)]
+
+
+class SingularValues(Primitive):
+    """The first result of `svd`, which alone is quicker and has no signs to choose."""
+
+    def infer(self, a: Value) -> TensorType:
+        return svd.infer(a, full=False)[0]
+
+    def compute(self, a: Array) -> Array:
+        return np.linalg.svdvals(a)
+
+    def vjp(self, grad: Value, _: Value, a: Value) -> list[Cotangent]:
+        _, u, v = svd.bind(a, full=False)
+        return [u * ops.cast(grad, a.dtype)[..., None, :] @ adjoint(v)]
+
+    def decompose(self, a: Value) -> Value:
+        """Hestenes' method: turn pairs of columns until all are at right angles."""
+        require(not is_complex(a.dtype), "it cannot turn complex columns")
+        count = ops.dim(a, -1)
+
+        def sweep(done: Value, _: Value, x: Value) -> list[Value]:
+            def turn(pair: Value, x: Value) -> list[Value]:
+                return [_turned(x, pair // count, pair % count)]
+
+            (turned,) = ops.for_loop(count * count, turn, [x])
+            change = ops.reduce_max(abs(turned - x), (-2, -1), True)
+            return [done + 1, ops.reduce_any(change > settled), turned]
+
+        start = ops.cast(a, FLOAT64)
+        settled = 1e-14 * ops.reduce_max(abs(start), (-2, -1), True)
+        *_, columns = ops.while_loop(
+            lambda done, moves, _: moves & (done < _MOST_SWEEPS),
+            sweep,
+            [constant(0), constant(True), start],
+        )
+        lengths = ops.sqrt(ops.reduce_sum(columns * columns, -2))
+        return ops.cast(top_k(lengths, ops.minimum(count, ops.dim(a, -2)))[0], a.dtype)
+
+
+def _turned(a: Value, i: Value, j: Value) -> Value:
+    """The matrices with columns i and j at right angles, if i is the first."""
+    p, q = (ops.gather(a, k[None], -1) for k in (i, j))
+    pp, qq, pq = (ops.reduce_sum(x, -2, True) for x in (p * p, q * q, p * q))
+    gap = qq - pp
+    root = ops.sqrt(gap * gap + 4 * pq * pq)
+    tangent = 2 * pq / ops.where(gap < 0, gap - root, gap + root)
+    tangent = ops.where((i < j) & (root > 0), tangent, 0)
+    cosine, columns = 1 / ops.sqrt(1 + tangent * tangent), ops.arange(0, ops.dim(a, -1))
+    a = ops.where(ops.equal(columns, i), cosine * (p - tangent * q), a)
+    return ops.where(ops.equal(columns, j), cosine * (q + tangent * p), a)
 
 
 class Eigh(Primitive):
@@ -155,4 +207,5 @@ class Eigh(Primitive):
 
 qr: Qr = Qr("qr")
 svd: Svd = Svd("svd")
+singular_values: SingularValues = SingularValues("singular_values")
 eigh: Eigh = Eigh("eigh")

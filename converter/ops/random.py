@@ -29,6 +29,7 @@ from converter.kernels import philox
 from converter.kernels.philox import Stream
 from converter.ops.bitwise import bitwise_and, bitwise_xor, shift_left, shift_right
 from converter.ops.shapes import Sizes
+from converter.ops.special import gamma_quantile_slope
 
 Seed: TypeAlias = tuple[int, int] | None
 """TensorFlow's two seeds. None stands for fresh entropy."""
@@ -84,7 +85,7 @@ class Random(Primitive):
     a "permutation" of a vector's indices.
     """
 
-    is_random = True
+    is_random = broadcasts = True
 
     def __call__(
         self,
@@ -123,8 +124,12 @@ class Random(Primitive):
 
         return draw
 
-    def vjp(self, _: Value, out: Value, *operands: Value, **__: Any) -> list[Cotangent]:
-        return [NO_GRADIENT] * len(operands)
+    def vjp(
+        self, grad: Value, out: Value, *operands: Value, distribution: str, **_: Any
+    ) -> list[Cotangent]:
+        if distribution != "gamma":
+            return [NO_GRADIENT] * len(operands)
+        return [None, grad * gamma_quantile_slope(operands[1], out)]
 
 
 class StatelessRandom(Primitive):

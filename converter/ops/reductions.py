@@ -19,9 +19,11 @@ from converter.ir import (
     contents_of,
     sizes_of,
 )
-from converter.ir.dtypes import INT64, highest, is_integer, lowest
+from converter.ir.dtypes import FLOAT32, FLOAT64, INT64, highest, is_integer, lowest
 from converter.ops.axes import Axes, normal_axes, normal_axis
 from converter.ops.shapes import Sizes, as_sizes, shape_from
+
+_LONGEST_CHAIN = 1 << 14
 
 
 class Reduction(Primitive):
@@ -78,8 +80,11 @@ class Reduction(Primitive):
         return self._reduce(contents, axis=axes, keepdims=keepdims)
 
 
-def _sum(x: Array, **options: Any) -> Any:
-    return np.add.reduce(x, dtype=x.dtype, **options)
+def _sum(x: Array, axis: Axes | None, **options: Any) -> Any:
+    # NumPy adds pairwise only where memory is in order. Elsewhere, float32 would drift.
+    count = math.prod(x.shape[i] for i in axis or ())
+    is_long = x.dtype == FLOAT32 and count > _LONGEST_CHAIN
+    return np.add.reduce(x, axis, FLOAT64 if is_long else x.dtype, **options)
 
 
 def _product(x: Array, **options: Any) -> Any:

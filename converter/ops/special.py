@@ -73,21 +73,32 @@ def _zeta_vjp(grad: Value, _: Value, x: Value, q: Value) -> list[Cotangent]:
     return [grad * _slope(zeta, x, q, pole=1), -grad * x * zeta(x + 1, q)]
 
 
+def _gamma_density(a: Value, x: Value) -> Value:
+    return ops.exp(_times_log(a - 1, x) - x - lgamma(a))
+
+
+@_in_float64
+def gamma_quantile_slope(a: Value, x: Value) -> Value:
+    """How the point x of a gamma distribution moves with its shape a."""
+    slope = ops.where(x < a, -_slope(igamma, a, x), _slope(igammac, a, x))
+    return ops.where(x > 0, slope / _gamma_density(a, x), 0)
+
+
 def _incomplete_gamma(name: str, scipy_name: str, *, upper: bool) -> Elementwise:
     def compute(a: Array, x: Array) -> Array:
         found = np.where(a > 0, getattr(_scipy(), scipy_name)(a, x), np.nan)
         return found if upper else np.where(x == 0, 0, found)
 
     def vjp(grad: Value, _: Value, a: Value, x: Value) -> list[Cotangent]:
-        density = ops.exp(_times_log(a - 1, x) - x - lgamma(a))
-        return [grad * _slope(primitive, a, x), (-grad if upper else grad) * density]
+        by_x = (-grad if upper else grad) * _gamma_density(a, x)
+        return [grad * _slope(primitive, a, x), by_x]
 
     formula = _in_float64(partial(series.incomplete_gamma, upper=upper))
     primitive = Elementwise(name, compute, vjp, decompose=formula)
     return primitive
 
 
-def _betainc(a: Array, b: Array, x: Array) -> Array:
+def _betainc(a: Array, b: Array, x: Array) -> Any:
     found = _scipy().betainc(a, b, x)
     return np.where((a * b == 0) & ~np.isnan(found), a == 0, found)
 

@@ -18,6 +18,11 @@ class _Power(Elementwise):
         return x * x if is_square else None
 
 
+def _power(x: Array, y: Array) -> Any:
+    # GELU's cube. NumPy takes a slow path for each negative base.
+    return x * x * x if y.ndim == 0 and y == 3 else np.power(x, y)
+
+
 def _power_vjp(grad: Value, out: Value, x: Value, y: Value) -> list[Cotangent]:
     has_log = ~ops.equal(x, 0) if is_complex(x.dtype) else x > 0
     return [grad * y * x ** (y - 1), grad * out * log(ops.where(has_log, x, 1))]
@@ -44,7 +49,7 @@ def analytic(name: str, compute: Any, derivative: Any, **options: Any) -> Elemen
     return Elementwise(name, compute, vjp, holomorphic=True, **options)
 
 
-power: Elementwise = _Power("power", np.power, _power_vjp, holomorphic=True)
+power: Elementwise = _Power("power", _power, _power_vjp, holomorphic=True)
 sqrt: Elementwise = analytic("sqrt", np.sqrt, lambda _, y: 0.5 / y)
 exp: Elementwise = analytic("exp", np.exp, lambda _, y: y)
 log: Elementwise = analytic("log", np.log, lambda x, _: 1 / x)

@@ -55,7 +55,7 @@ class _Sampler:
     def uniform(self) -> Value:
         if not is_narrow_float(self._dtype):
             return self._draw("RandomUniform", self._dtype)
-        steps = 2 ** MANTISSA_BITS[self._dtype.name]  # Rounding could reach 1.
+        steps = 1 << MANTISSA_BITS[self._dtype.name]  # Rounding could reach 1.
         return ops.floor(self._draw("RandomUniform", FLOAT32) * steps) / steps
 
     def normal(self) -> Value:

@@ -7,7 +7,7 @@ from converter.export import TensorFlowTarget, tensorflow_rule
 from converter.ir import Value
 from converter.ir.dtypes import INT64
 from converter.ops import linalg
-from converter.ops.orthogonal import eigh, qr, svd
+from converter.ops.orthogonal import eigh, qr, singular_values, svd
 
 tensorflow_rule.plain(linalg.cholesky, "Cholesky")
 tensorflow_rule.plain(linalg.determinant, "MatrixDeterminant")
@@ -47,6 +47,11 @@ def _qr(tf: TensorFlowTarget, a: Value, *, full: bool) -> list[Value]:
 def _svd(tf: TensorFlowTarget, a: Value, *, full: bool) -> list[Value]:
     values, u, v = tf.multi_op("Svd", a, results=[None] * 3, full_matrices=full)
     return [ops.real(values), u, v]
+
+
+@tensorflow_rule(singular_values)
+def _singular_values(tf: TensorFlowTarget, a: Value) -> Value:
+    return ops.real(tf.multi_op("Svd", a, results=[None] * 3, compute_uv=False)[0])
 
 
 @tensorflow_rule(eigh)

@@ -33,6 +33,12 @@ def free_of_signs(op, a, **attributes):
     return tf_graph(op, build, a)
 
 
+def singular_values(a):
+    import tensorflow as tf
+
+    return tf.linalg.svd(a, compute_uv=False)
+
+
 def rebuilt_from_svd(a):
     import tensorflow as tf
 
@@ -92,6 +98,8 @@ CASES = [
             ((4, 3), "float64", True),
         )
     ),
+    *(tf_graph("Svd", singular_values, a) for a in (normal(2, 5, 4), normal(2, 4))),
+    tf_graph("Svd", singular_values, SINGULAR).but(skip="gradient"),
     # TensorFlow's gradient leaves out that of the complex values.
     tf_graph("Svd", rebuilt_from_svd, normal(3, 3, dtype="complex128")).but(
         refused="to_onnx", skip="source_slopes"

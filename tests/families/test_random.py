@@ -150,3 +150,13 @@ def test_later_calls_go_on_as_in_tensorflow():
 def test_unseeded_draws_differ():
     case = tf_op("RandomUniform", fixed(SIZES), dtype="float32")
     assert (load(case).run({})["y0"] != load(case).run({})["y0"]).any()
+
+
+def test_gamma_draws_have_tensorflows_gradient():
+    import tensorflow as tf
+
+    case = tf_op("RandomGamma", fixed([5], "int32"), GAMMAS, **SEEDS)
+    draws = load(case).run(case.feeds)["y0"]
+    found = load(case).vjp(case.feeds, {"y0": np.ones_like(draws)}, wrt=["x0"])
+    slopes = tf.raw_ops.RandomGammaGrad(alpha=GAMMAS, sample=draws).numpy()
+    assert_close(found["x0"], slopes.sum(0), rtol=1e-4)

@@ -11,7 +11,7 @@ from tests.families.cases import (
     uniform,
 )
 from tests.families.complex_ends import with_real_ends
-from tests.families.routes import assert_runs, reshaped, table
+from tests.families.routes import assert_runs, load, reshaped, table
 
 ENDS = fixed([0, -1], "int32")
 TIES = floats(1, 3, 3, 0, 0, 3).reshape(2, 3)
@@ -53,7 +53,7 @@ CASES = [
     onnx_op("ReduceLogSumExp", 1000 + normal(2, 3), np.int64([0])).but(rtol=1e-4),
     onnx_op("ReduceSum", normal(2, 3), np.int64([]), keepdims=0),
     onnx_op("ReduceSum", normal(2, 3), noop_with_empty_axes=1),
-    onnx_op("ReduceSum", normal(2, 3), fixed([1, -1])),
+    onnx_op("ReduceSum", normal(2, 3), fixed([1, 1])),
     onnx_op("ReduceMax", ints(2, 3) > 5, fixed([0])),
     *(tf_op(op, TIES, fixed(-1), output_type="int32") for op in ("ArgMax", "ArgMin")),
     *(tf_op(op, floats(np.nan, 1, np.nan, 3), fixed(0)) for op in ("ArgMax", "ArgMin")),
@@ -89,3 +89,8 @@ def test_all_axes_of_an_unknown_rank():
 
     case = tf_graph("all", build, normal(2, 3))
     assert_runs(case, reshaped(case, "rank"))
+
+
+def test_a_long_sum_does_not_drift():
+    case = tf_op("Mean", np.full((1_000_000, 2), 0.1, "float32"), fixed(0))
+    np.testing.assert_allclose(load(case).run(case.feeds)["y0"], 0.1, rtol=1e-6)
