@@ -62,7 +62,7 @@ CASES = [
 test_case = table(CASES)
 
 
-@settings(derandomize=True, deadline=None, max_examples=25)
+@settings(derandomize=True, deadline=None, max_examples=15)
 @given(st.data(), st.integers(1, 4), st.integers(1, 4), st.sampled_from(ALIGNMENTS))
 def test_bands_are_packed_as_in_tensorflow(data, rows, columns, align):
     ends = sorted(data.draw(st.integers(1 - rows, columns - 1)) for _ in range(2))

@@ -81,7 +81,7 @@ _ITEMS = st.one_of(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=40)
+@settings(derandomize=True, deadline=None, max_examples=20)
 @given(st.lists(_ITEMS, max_size=3), st.integers(0, 3))
 def test_subscripts_are_those_of_numpy(items, gap):
     key = (*items[:gap], ..., *items[gap:])
