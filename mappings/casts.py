@@ -12,6 +12,7 @@ from converter.ir import DType, Value, constant, known
 from converter.ir.dtypes import (
     FLOAT32,
     FLOAT64,
+    STRING,
     is_complex,
     is_float,
     is_integer,
@@ -20,6 +21,8 @@ from converter.ir.dtypes import (
 from converter.ir.graph import MAX_CONTENTS
 from converter.mapper import Mapper, OnnxNode, TensorFlowNode, formula
 from converter.ops.bitwise import bitcast, bitwise_and
+
+from .number_text import as_number, as_text
 
 _MANTISSA_BITS = {"float64": 52, "float32": 23, "float16": 10, "bfloat16": 7}
 _LARGEST_POWER = 2.0**127
@@ -44,6 +47,10 @@ class Cast(Mapper):
     def build(self, x: Value) -> Value:
         if x.dtype == self.dtype:
             return x
+        if self.dtype == STRING:
+            return as_text(x)
+        if x.dtype == STRING:
+            x = as_number(x, self.dtype)
         if is_complex(x.dtype) and not is_complex(self.dtype):
             x = ops.real(x)  # TensorFlow does so for a cast to bool too.
         if self.truncates:

@@ -28,17 +28,29 @@ class Einsum(Mapper):
     def build(self, *operands: Value) -> Value:
         terms, output = _spelled_out(self.equation, operands)
         pairs = zip(operands, terms, strict=True)
-        first, *others = (ops.ensure_shape(x, [-1] * len(term)) for x, term in pairs)
-        if not others:
-            return einsum(first, equation=f"{terms[0]}->{output}")
-        left = terms[0]
-        for i, other in enumerate(others, 1):
-            later = "".join(terms[i + 1 :]) + output
-            kept = "".join(x for x in dict.fromkeys(left + terms[i]) if x in later)
-            kept = kept if i < len(others) else output
-            first = einsum(first, other, equation=f"{left},{terms[i]}->{kept}")
-            left = kept
-        return first
+        ranked = [ops.ensure_shape(x, [-1] * len(term)) for x, term in pairs]
+        distinct = "".join(dict.fromkeys(output))
+        return _on_diagonals(_contracted(ranked, terms, distinct), output)
+
+
+def _contracted(operands: list[Value], terms: list[str], output: str) -> Value:
+    (x, *others), (labels, *later) = operands, terms
+    while len(others) > 1:
+        needed, next_labels = "".join(later[1:]) + output, later.pop(0)
+        kept = "".join(k for k in dict.fromkeys(labels + next_labels) if k in needed)
+        x = einsum(x, others.pop(0), equation=f"{labels},{next_labels}->{kept}")
+        labels = kept
+    return einsum(x, *others, equation=f"{','.join([labels, *later])}->{output}")
+
+
+def _on_diagonals(x: Value, output: str) -> Value:
+    """Add an axis for each letter that is repeated, with zeros off the diagonal."""
+    for axis, label in enumerate(output):
+        if (first := output.index(label)) < axis:
+            places, x = ops.arange(0, ops.dim(x, first)), ops.expand_dims(x, axis)
+            rows, columns = (ops.along_axis(places, i, like=x) for i in (first, axis))
+            x = ops.where(ops.equal(rows, columns), x, 0)
+    return x
 
 
 def _spelled_out(equation: str, operands: Sequence[Value]) -> tuple[list[str], str]:
@@ -62,6 +74,6 @@ def _spelled_out(equation: str, operands: Sequence[Value]) -> tuple[list[str], s
         for term, count in zip(terms, covered, strict=True)
     ]
     output = output.replace("...", spare)
-    is_valid = len(set(output)) == len(output) and set(output) <= set("".join(terms))
-    require(is_valid, f"the result in {equation!r} has a new or repeated letter")
+    is_labelled = set(output) <= set("".join(terms))
+    require(is_labelled, f"the result in {equation!r} has a letter of its own")
     return terms, output

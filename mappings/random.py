@@ -104,9 +104,10 @@ class Shuffle(_Seeded):
     limits = DrawsForEachParameter.limits
 
     def build(self, x: Value) -> Value:
-        if x.rank == 0:
-            return x
-        return ops.gather(x, random("permutation", ops.shape(x)[:1], INT64, self.seed))
+        count = ops.reduce_prod(ops.shape(x)[:1])
+        rows = ops.reshape(x, [count, ops.shape(x)[1:]])  # A scalar is one row.
+        order = random("permutation", [count], INT64, self.seed)
+        return ops.reshape(ops.gather(rows, order), ops.shape(x))
 
 
 class Multinomial(_Seeded):

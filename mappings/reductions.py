@@ -185,18 +185,20 @@ class RunningTotal(Mapper):
 
 class Range(Mapper):
     tensorflow_names = onnx_names = ("Range",)
-    may_go_backwards = True
-    stash = FLOAT32
 
     def init_from_tensorflow(self, node: TensorFlowNode) -> None:
         self.may_go_backwards = False
+        self.for_halves = self.for_singles = FLOAT32
 
     def init_from_onnx(self, node: OnnxNode) -> None:
-        self.stash = node.dtype("stash_type", FLOAT32)
+        self.may_go_backwards = True
+        self.for_halves = node.dtype("stash_type", FLOAT32)
+        self.for_singles = FLOAT64  # ONNX Runtime counts the steps so.
 
     def build(self, *bounds: Value) -> Value:
         dtype = bounds[0].dtype
-        wide = self.stash if is_narrow_float(dtype) else dtype
+        wide = self.for_singles if dtype == FLOAT32 else dtype
+        wide = self.for_halves if is_narrow_float(dtype) else wide
         start, stop, step = (ops.cast(bound, wide) for bound in bounds)
         if not self.may_go_backwards:
             is_ahead = ops.where(step > 0, start <= stop, start >= stop)

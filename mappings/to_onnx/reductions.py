@@ -124,9 +124,9 @@ def _mean(onnx: OnnxTarget, x: Value, *, axes: Axes | None, keepdims: bool) -> V
         x,
         INT64 if is_integer(x.dtype) else x.dtype if x.dtype.itemsize > 2 else FLOAT32,
     )
-    return ops.cast(
-        ops.reduce_sum(wide, axes, keepdims) / ops.reduced_count(wide, axes), x.dtype
-    )
+    divisor = ops.reduced_count(wide, axes)
+    divisor = ops.maximum(divisor, 1) if is_integer(x.dtype) else divisor
+    return ops.cast(ops.reduce_sum(wide, axes, keepdims) / divisor, x.dtype)
 
 
 @onnx_rule(ops.reduce_any)

@@ -46,6 +46,7 @@ CASES = [
     einsum("aecd,abcd->acbe", (2, 3, 2, 4), (2, 5, 2, 4)),
     einsum("...ij,...jk->...ik", (2, 1, 2, 3), (4, 3, 2)),
     einsum("iji->j", (3, 2, 3)),
+    einsum("ij->jiji", (2, 3)),
     einsum("ij,k->ki", (2, 3), (4,)),
     onnx_op("Einsum", A, B, C, equation="...j, jk, k"),
     onnx_op("Einsum", ints(2, 3), equation="ba"),

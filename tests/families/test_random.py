@@ -114,6 +114,7 @@ CASES = [
     tf_op("RandomShuffle", np.arange(40).reshape(20, 2), **SEEDS).but(
         compare=is_shuffled
     ),
+    tf_op("RandomShuffle", np.int32(3), **SEEDS),
     onnx_op("Bernoulli", np.tile(CHANCES, MANY), seed=5.0).but(
         expect=[np.tile(CHANCES, MANY)],
         compare=follows(*map(scipy.stats.bernoulli, CHANCES)),

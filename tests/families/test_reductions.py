@@ -29,6 +29,7 @@ CASES = [
     ),
     *(tf_op(op, normal(2, 0), fixed(1)) for op in ("Sum", "Mean", "Max")),
     *(tf_op(op, ints(2, 3, 2) > 0, ENDS, keep_dims=True) for op in ("All", "Any")),
+    tf_op("Mean", ints(2, 0), fixed(1)),
     tf_op("Max", TIES, fixed(1)),
     tf_op("Prod", TIES, fixed(1)),
     tf_op("Mean", ints(3, 4, 2), np.int32([2, -3])),
@@ -74,6 +75,10 @@ CASES = [
     tf_op("Range", *scalars(9, -2, -3, dtype="int32")),
     tf_op("Range", *scalars(0.5, 2, 0.4, dtype="float32")),
     tf_op("Range", *scalars(3, 0, 1, dtype="int32")).but(fails=True),
+    *(
+        make("Range", *scalars(0, 0.3, 0.1, dtype="float32")).but(skip="differences")
+        for make in (tf_op, onnx_op)
+    ),
     onnx_op("Range", *scalars(3, 0, 1, dtype="int64")),
     *(tf_op("LinSpace", normal(), normal(), np.int32(count)) for count in (1, 4)),
 ]
