@@ -163,7 +163,21 @@ class Resize(Mapper):
 
     def build(self, x: Value, *optional: Value | None) -> Value:
         given = [None if v is None or v.size == 0 else untrained(v) for v in optional]
-        region, scales, sizes = [*given, None, None][:3]
+        if self.how.method == "nearest" or is_float(x.dtype):
+            return self._resize(x, *given)
+        exact = FLOAT64 if x.dtype.itemsize > 4 else FLOAT32
+        y, bounds = self._resize(ops.cast(x, exact), *given), np.iinfo(x.dtype)
+        # ONNX Runtime rounds integers only when it antialiases.
+        y = ops.rint(y) if self.how.antialias else y
+        return ops.cast(ops.clip(y, bounds.min, bounds.max), x.dtype)
+
+    def _resize(
+        self,
+        x: Value,
+        region: Value | None = None,
+        scales: Value | None = None,
+        sizes: Value | None = None,
+    ) -> Value:
         target = scales if sizes is None else sizes
         if target is None:
             raise ConverterError("it needs either scales or sizes")
@@ -172,38 +186,29 @@ class Resize(Mapper):
         axes = ops.normal_axes(self.axes or range(x.ndim), x.ndim)
         target = ops.ensure_shape(target, [len(axes)])
         lengths = ops.gather(ops.shape(x), np.array(axes))
+        is_cropped = self.how.coordinates == "crop"
         if sizes is None:
             ops.check(target > 0, "the scales must be positive", target)
-            sizes, scales = _scaled(lengths, target), target
+            scales, sizes = target, _scaled(lengths, target)
+            if not is_cropped:
+                return self._stretch(x, axes, sizes, scales)
+        elif self.fit or is_cropped:
+            sizes, scales = self._fitted(ops.cast(lengths, FLOAT32), target)
         else:
-            sizes, scales = (
-                target,
-                ops.cast(target, FLOAT32) / ops.cast(lengths, FLOAT32),
-            )
-            if self.fit:
-                scales = ops.broadcast_to(self.fit(scales), [len(axes)])
-                sizes = ops.cast(scales * ops.cast(lengths, FLOAT32) + 0.5, INT64)
-        interpolates = self.how.method != "nearest" and not is_float(x.dtype)
-        y = (
-            ops.cast(x, FLOAT64 if x.dtype.itemsize > 4 else FLOAT32)
-            if interpolates
-            else x
-        )
-        if self.how.coordinates == "crop":
-            y = self._crop(y, axes, sizes, scales, region)
-        elif self.fit and sizes is not target:
-            y = resize_in_steps(y, sizes, scales, axes=axes, how=self.how)
-        else:
-            y = self._resize(y, axes, sizes, None if sizes is target else scales)
-        if interpolates:
-            # ONNX Runtime rounds only when it antialiases.
-            bounds = np.iinfo(x.dtype)
-            y = ops.clip(
-                ops.rint(y) if self.how.antialias else y, bounds.min, bounds.max
-            )
-        return ops.cast(y, x.dtype)
+            return self._stretch(x, axes, target, None)
+        if is_cropped:
+            return self._crop(x, axes, sizes, scales, region)
+        return resize_in_steps(x, sizes, scales, axes=axes, how=self.how)
 
-    def _resize(
+    def _fitted(self, lengths: Value, sizes: Value) -> tuple[Value, Value]:
+        """The sizes and scales that the policy on the aspect ratio leads to."""
+        scales = ops.cast(sizes, FLOAT32) / lengths
+        if self.fit is None:
+            return sizes, scales
+        scales = ops.broadcast_to(self.fit(scales), ops.shape(scales))
+        return ops.cast(scales * lengths + 0.5, INT64), scales
+
+    def _stretch(
         self, x: Value, axes: ops.Axes, sizes: Value, scales: Value | None
     ) -> Value:
         """Leave out the axes that stay as they are, and scales that the sizes imply."""

@@ -149,6 +149,7 @@ def resize_in_steps(
     x: Value, sizes: Value, *scales: Value, axes: Axes, how: Interpolation
 ) -> Value:
     """The formula of `resize`. It holds for any scales, whatever the sizes are."""
+    ops.check(sizes >= 0, "a new size is negative", sizes)
     dtype = x.dtype
     if how.method != "nearest" and is_narrow_float(dtype):
         x = ops.cast(x, FLOAT32)

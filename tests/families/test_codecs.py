@@ -107,6 +107,18 @@ def test_jpeg_pixels_are_exact(mode, subsampling, ratio):
         assert_runs(case, load(case))
 
 
+@pytest.mark.parametrize("ratio", [1, 2])
+@pytest.mark.parametrize(("subsampling", "factors"), [(1, 0x12), (2, 0x41)])
+def test_rare_jpeg_subsamplings_are_exact(subsampling, factors, ratio):
+    # Pillow cannot write these, but the blocks of a square image fit them as well.
+    contents = bytearray(
+        encoded(COLOR.resize((32, 32)), "JPEG", subsampling=subsampling)
+    )
+    contents[contents.index(b"\xff\xc0") + 11] = factors
+    case = decode("DecodeJpeg", bytes(contents), ratio=ratio)
+    assert_runs(case, load(case))
+
+
 @pytest.mark.parametrize(
     "layout",
     [

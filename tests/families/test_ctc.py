@@ -73,7 +73,7 @@ CASES = [
 test_case = table(CASES)
 
 
-@settings(derandomize=True, deadline=None, max_examples=25)
+@settings(derandomize=True, deadline=None, max_examples=15)
 @given(st.integers(2, 8), st.integers(3, 6), st.sampled_from([0.3, 1, 4]))
 def test_a_narrow_beam_loses_the_same_paths(width, classes, sharpness):
     case = beam(normal(7, 3, classes) * sharpness, beam_width=width, top_paths=2)

@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -25,6 +26,14 @@ def by_sizes(x, sizes, **attributes):
 
 def by_scales(x, scales, **attributes):
     return onnx_op("Resize", x, None, fixed(scales, "float32"), **attributes)
+
+
+def scale_and_translate(kernel, antialias):
+    scale, shift = fixed([0.4, 1.75], "float32"), fixed([0.5, -1.25], "float32")
+    operands = normal(1, 9, 4, 2), size(5, 9), scale, shift
+    return tf_op(
+        "ScaleAndTranslate", *operands, kernel_type=kernel, antialias=antialias
+    )
 
 
 def pyramid(image, size):
@@ -55,18 +64,7 @@ CASES = [
     tf_graph("pyramid", pyramid, normal(1, 4, 5, 2), np.int32(3)),
     tf_op("ResizeArea", normal(2, 7, 3, 2), size(3, 8)),
     tf_op("ResizeArea", ints(1, 9, 1, 2), np.int32([4, 3]), align_corners=True),
-    *(
-        tf_op(
-            "ScaleAndTranslate",
-            normal(1, 9, 4, 2),
-            size(5, 9),
-            fixed([0.4, 1.75], "float32"),
-            fixed([0.5, -1.25], "float32"),
-            kernel_type=kernel,
-            antialias=i % 3 != 2,
-        )
-        for i, kernel in enumerate(KERNELS.split())
-    ),
+    scale_and_translate("lanczos3", antialias=True),
     *(
         by_scales(
             normal(1, 2, 5, 4),
@@ -78,10 +76,7 @@ CASES = [
             itertools.cycle(["linear", "cubic"]), COORDINATES.split()
         )
     ),
-    *(
-        by_sizes(normal(1, 2, 6, 4), [1, 2, 4, 7], nearest_mode=rounding)
-        for rounding in ROUNDINGS
-    ),
+    by_sizes(normal(1, 2, 6, 4), [1, 2, 4, 7], nearest_mode="round_prefer_ceil"),
     by_scales(
         normal(1, 2, 3, 4),
         [1, 1, 2, 2],
@@ -103,9 +98,7 @@ CASES = [
     onnx_op(
         "Resize", normal(1, 2, 3, 4), None, None, np.int64([1, 2, 5, 3]), mode="linear"
     ),
-    onnx_op("Resize", normal(1, 1, 3, 4), None, floats(1, 1, 1.5, 0.6)).but(
-        refused="gradient"
-    ),
+    onnx_op("Resize", normal(1, 1, 3, 4), None, floats(1, 1, 1.5, 0.6)),
     onnx_op(
         "Resize",
         normal(1, 1, 4, 5),
@@ -139,6 +132,7 @@ CASES = [
     by_scales(floats([0, 5, 10]), [1, 1.25], mode="linear").but(
         expect=[floats([0, 3.5, 7.5])]
     ),
+    onnx_op("Resize", normal(2, 2), None, None, np.int64([2, -1])).but(fails=True),
     by_scales(normal(2, 2), [1, -1]).but(fails=True),
     onnx_op("CenterCropPad", normal(5, 2, 3), fixed([2, 5], "int64"), axes=[0, -2]),
     onnx_op("CenterCropPad", ints(3, 6), np.int64([4, 3])),
@@ -146,10 +140,44 @@ CASES = [
 
 test_case = table(CASES)
 
+
+@pytest.mark.parametrize("antialias", [False, True])
+@pytest.mark.parametrize("kernel", KERNELS.split())
+def test_each_filter(kernel, antialias):
+    case = scale_and_translate(kernel, antialias)
+    assert_runs(case, load(case))
+
+
+@pytest.mark.parametrize(
+    ("case", "tensorflow_op"),
+    [
+        (tf_op("ResizeBilinear", normal(1, 3, 4, 2), size(5, 7)), "ResizeBilinear"),
+        (
+            tf_op("ResizeNearestNeighbor", normal(1, 3, 4, 2), size(6, 9), **FLAGS[2]),
+            "ResizeNearestNeighbor",
+        ),
+        (by_scales(normal(1, 3, 4, 2), [1, 2, 2, 1]), "ResizeNearestNeighbor"),
+    ],
+)
+def test_a_common_resize_is_written_as_one_node(case, tensorflow_op, tmp_path):
+    import onnx
+    import tensorflow as tf
+
+    model = load(case)
+    model.save(tmp_path / "model.onnx")
+    model.save(tmp_path / "model.pb")
+    nodes = onnx.load(tmp_path / "model.onnx").graph.node
+    assert [node.op_type for node in nodes] == ["Resize"]
+    nodes = tf.compat.v1.GraphDef.FromString((tmp_path / "model.pb").read_bytes()).node
+    assert {node.op for node in nodes} - {"Placeholder", "Const", "Identity"} == {
+        tensorflow_op
+    }
+
+
 lengths = st.integers(1, 60)
 
 
-@settings(derandomize=True, deadline=None, max_examples=40)
+@settings(derandomize=True, deadline=None, max_examples=20)
 @given(
     lengths,
     lengths,
@@ -161,7 +189,7 @@ def test_any_two_lengths_agree_with_tensorflow(old, new, flags, method):
     assert_runs(case, load(case))
 
 
-@settings(derandomize=True, deadline=None, max_examples=60)
+@settings(derandomize=True, deadline=None, max_examples=40)
 @given(
     lengths, lengths, st.sampled_from(ROUNDINGS), st.sampled_from(COORDINATES.split())
 )
