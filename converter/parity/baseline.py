@@ -1,109 +1,104 @@
-"""What a check compares with: the source's results, fresh or recorded."""
+"""What a check compares with: the source's results, for samples that it accepts."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from converter.errors import ConverterError
+from converter.formats.source import Selection, Source
 from converter.ir import Array, Program, TensorType
-from converter.parity.frameworks import Port
+from converter.parity.frameworks import Port, Values
 from converter.parity.hints import Hint, find_hints
 from converter.parity.options import Options, renamed
 from converter.parity.randomness import is_draw, random_outputs
 from converter.parity.recording import Recording
-from converter.parity.runners import FrameworkRunner, ports_of
-from converter.parity.samples import HintFinder, make_sampler, merged
-from converter.parity.subjects import Subject
+from converter.parity.runners import Runner, ports_of
+from converter.parity.samples import make_sampler, merged
 from converter.runtime.feeds import give, take
 
 
-def run_source(
-    source: FrameworkRunner,
-    program: Program | None,
-    others: Mapping[str, Port],
-    rows: Mapping[str, Array],
-    options: Options,
-) -> Recording:
-    """Find samples and run them.
+@dataclass
+class Baseline:
+    source: Source
+    selection: Selection
+    runner: Runner
+    program: Program | None
+    """Graphport's import, if there is one. It only guides the samples."""
+    changed: Mapping[str, Array]
+    """The rows in which a conversion's weights differ."""
+    _hints: dict[object, Mapping[str, Hint]] = field(default_factory=dict)
 
-    `others` are a conversion's declared inputs, and `rows` where its weights differ.
-    """
-    subject = source.subject
-    ports = {
-        name: merged(port, others.get(name))
-        for name, port in _ports(source, program).items()
-    }
-    constants = renamed(subject.selection.constants, source.inputs, "tensor")
-    constants = {n: _typed(n, x, source.inputs[n], None) for n, x in constants.items()}
-    given = {
-        name: _typed(name, value, ports[name], program)
-        for name, value in renamed(options.feeds, ports, "input").items()
-    }
-    options = replace(options, ranges=renamed(options.ranges, ports, "input"))
-    sampler = make_sampler(
-        ports, given | constants, _hint_finder(subject, program, rows), options
-    )
-    feeds, results = sampler.collect(source)
-    if sampler.rejections and (program is None or remembers(program)):
-        source.reset()
-        results = [source.run(sample, source.outputs) for sample in feeds]
-    random = random_outputs(program, source.run, feeds, results) if program else []
-    selection = replace(subject.selection, constants=constants)
-    tensors = subject.inputs | subject.outputs
-    tensors = {name: tensor for name, tensor in tensors.items() if name != tensor}
-    format = subject.source.format
-    return Recording(
-        source.label, format, "", selection, tensors, random, feeds, results
-    )
+    def record(self, others: Mapping[str, Port], options: Options) -> Recording:
+        """Find samples and run them. `others` are a conversion's declared inputs."""
+        runner, program = self.runner, self.program
+        ports = {n: merged(port, others.get(n)) for n, port in self._ports().items()}
+        constants = self._typed(self.selection.constants, runner.inputs)
+        given = self._typed(renamed(options.feeds, ports, "input"), ports)
+        options = replace(options, ranges=renamed(options.ranges, ports, "input"))
+        sampler = make_sampler(ports, given | constants, self._hints_for, options)
+        feeds, results = sampler.collect(runner)
+        if sampler.rejections and remembers(program):
+            runner.reset()
+            results = [runner.run(sample, runner.outputs) for sample in feeds]
+        return Recording(
+            framework=runner.label,
+            model_format=self.source.format,
+            selection=replace(self.selection, constants=constants),
+            random=random_outputs(program, runner.run, feeds, results)
+            if program
+            else [],
+            feeds=feeds,
+            results=results,
+        )
 
+    def _ports(self) -> dict[str, Port]:
+        declared = self.runner.inputs
+        if self.program is not None:
+            ours = ports_of(self.program)
+            return {
+                name: merged(port, declared.get(name)) for name, port in ours.items()
+            }
+        ports = {n: p for n, p in declared.items() if n not in self.selection.constants}
+        for name, shape in renamed(self.selection.shapes, ports, "input").items():
+            ports[name] = replace(ports[name], shape=tuple(shape))
+        return ports
 
-def remembers(program: Program) -> bool:
-    """Whether a call's results depend on the calls before it."""
-    return bool(program.state) or any(map(is_draw, program.graph.walk()))
+    def _typed(self, values: Mapping[str, Any], ports: Mapping[str, Port]) -> Values:
+        """A user's values, converted and checked as `Model.run` would."""
+        types = self.program.input_types if self.program else {}
 
+        def typed(name: str, value: Any) -> Any:
+            if name in types:
+                return give(take(value, types[name], f"input {name!r}"))
+            if (dtype := ports[name].dtype) is None:
+                dtype = np.asarray(value).dtype
+                dtype = np.dtype(np.float32) if dtype == np.float64 else dtype
+            return give(take(value, TensorType(dtype, None), f"input {name!r}"))
 
-def _ports(source: FrameworkRunner, program: Program | None) -> dict[str, Port]:
-    selection = source.subject.selection
-    if program is not None:
-        ports = ports_of(program)
-        declared = source.call("describe", list(ports))
-        return {name: merged(port, declared[name]) for name, port in ports.items()}
-    ports = {n: p for n, p in source.inputs.items() if n not in selection.constants}
-    for name, shape in renamed(selection.shapes, ports, "input").items():
-        ports[name] = replace(ports[name], shape=tuple(shape))
-    return ports
+        return {name: typed(name, x) for name, x in values.items() if name in ports}
 
+    def _hints_for(self, ranks: Mapping[str, int]) -> Mapping[str, Hint]:
+        key = tuple(ranks.items())
+        if key not in self._hints:
+            program = (
+                self._with_ranks(ranks) if self.program and ranks else self.program
+            )
+            self._hints[key] = find_hints(program, self.changed) if program else {}
+        return self._hints[key]
 
-def _typed(name: str, value: Any, port: Port, program: Program | None) -> Any:
-    """A user's value, converted and checked as `Model.run` would."""
-    if program is not None:
-        return give(take(value, program.input_types[name], f"input {name!r}"))
-    if port.dtype is None:
-        array = np.asarray(value)
-        return array.astype(np.float32) if array.dtype == float else array
-    return give(take(value, TensorType(port.dtype, None), f"input {name!r}"))
-
-
-def _hint_finder(
-    subject: Subject, program: Program | None, rows: Mapping[str, Array]
-) -> HintFinder:
-    @cache
-    def for_ranks(ranks: tuple[tuple[str, int], ...]) -> Mapping[str, Hint]:
-        if program is None or not ranks:
-            return find_hints(program, rows) if program else {}
-        shapes = {
-            **subject.selection.shapes,
-            **{n: (None,) * rank for n, rank in ranks},
-        }
+    def _with_ranks(self, ranks: Mapping[str, int]) -> Program | None:
+        open_shapes = {name: (None,) * rank for name, rank in ranks.items()}
+        shapes = {**self.selection.shapes, **open_shapes}
         try:
-            ranked = subject.source.program(replace(subject.selection, shapes=shapes))
+            return self.source.program(replace(self.selection, shapes=shapes))
         except ConverterError:
-            return {}
-        return find_hints(ranked, rows)
+            return None
 
-    return lambda ranks: for_ranks(tuple(ranks.items()))
+
+def remembers(program: Program | None) -> bool:
+    """Whether a call's results may depend on the calls before it."""
+    return not program or bool(program.state) or any(map(is_draw, program.graph.walk()))

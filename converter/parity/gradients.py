@@ -64,16 +64,24 @@ class GradientCheck:
                     "TensorFlow cannot differentiate this file, so finite differences "
                     f"stand in for its gradients. {refusal}"
                 )
+                self._leave_out_variables()
         return list(map(self._against_differences, self._groups))
 
+    def _leave_out_variables(self) -> None:
+        """Finite differences feed other weights, and a handle cannot be fed."""
+        ports = self.source.call("describe", list(self._weights))
+        self._groups[WEIGHTS] = [
+            name for name in ports if ports[name].dtype is not None
+        ]
+        self._groups = {label: names for label, names in self._groups.items() if names}
+        if not self._groups:
+            raise ConverterError(f"--gradients is not possible. {self.warnings[-1]}")
+
     def _addressable_weights(self) -> Values:
-        """The matrices and kernels that are tensors of the source's own graph."""
+        """The matrices and kernels that are nodes or tensors of the source's graph."""
         known = set(self.source.subject.tensors())
         parameters = self.ours.model.parameters
         names = [n for n, x in parameters.items() if n in known and x.ndim > 1]
-        if self.source.subject.framework == TENSORFLOW:
-            ports = self.source.call("describe", names)
-            names = [name for name in names if ports[name].dtype is not None]
         return {name: np.asarray(parameters[name]) for name in names}
 
     def _noise(self, like: Array) -> Array:

@@ -116,8 +116,8 @@ class Locator:
         self, errors: Sequence[NodeError], failed: Mapping[str, Tolerance]
     ) -> str:
         cleared = (
-            f"Each of {count(len(errors), 'node')} agrees with the source when it is "
-            "given the source's inputs."
+            "Each node agrees with the source when it is given the source's inputs "
+            f"({len(errors):,} compared)."
         )
         if not failed:
             return cleared

@@ -6,20 +6,19 @@ both have checksums. Nothing in it is pickled.
 
 from __future__ import annotations
 
-import hashlib
 import importlib
 import io
 import json
 import math
 import zipfile
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from converter.errors import ConverterError
+from converter.errors import ConverterError, resolve_name
 from converter.formats.atomic import atomic_file
 from converter.formats.native.archive import ZIP_FAILURES
 from converter.formats.source import Selection
@@ -36,23 +35,21 @@ class Recording:
 
     framework: str
     model_format: str
-    model_hash: str
     selection: Selection
-    tensors: dict[str, str]
-    """The tensor behind each signature key, whose name a converter may have used."""
     random: list[str]
     """The outputs that depend on random draws."""
     feeds: list[Values]
     results: list[Values]
+    model_hash: str = ""
+    tensors: dict[str, str] = field(default_factory=dict)
+    """The tensor behind each signature key, whose name a converter may have used."""
 
-
-def hash_files(paths: Iterable[Path]) -> str:
-    """A hash of some files' contents, whatever their names are."""
-    digests = []
-    for path in paths:
-        with path.open("rb") as stream:
-            digests.append(hashlib.file_digest(stream, "sha256").digest())
-    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+    def narrowed(self, outputs: Sequence[str]) -> Recording:
+        names = [
+            resolve_name(name, self.results[0], "recorded output") for name in outputs
+        ]
+        results = [{name: result[name] for name in names} for result in self.results]
+        return replace(self, results=results)
 
 
 def write_recording(recording: Recording, path: Path) -> None:
@@ -130,7 +127,6 @@ def _parse(file: bytes) -> Recording:
     return Recording(
         _typed(document["framework"], str),
         _typed(document["model"]["format"], str),
-        _typed(document["model"]["sha256"], str),
         Selection(
             names("inputs"),
             names("outputs"),
@@ -139,10 +135,11 @@ def _parse(file: bytes) -> Recording:
             shapes,
             constants,
         ),
-        {key: _typed(name, str) for key, name in document["tensors"].items()},
         names("random") or [],
         feeds,
         results,
+        _typed(document["model"]["sha256"], str),
+        {key: _typed(name, str) for key, name in document["tensors"].items()},
     )
 
 

@@ -13,7 +13,7 @@ from converter.errors import ConverterError
 from converter.formats.detect import ModelLike, open_source
 from converter.formats.source import Selection
 from converter.ir import Array, Program
-from converter.parity.baseline import remembers, run_source
+from converter.parity.baseline import Baseline, remembers
 from converter.parity.candidates import Pairing
 from converter.parity.child import Rejected
 from converter.parity.compare import Comparison, Tolerance, compare
@@ -28,13 +28,12 @@ from converter.parity.progress import tracked, working
 from converter.parity.randomness import is_unshared, outputs_after
 from converter.parity.recording import (
     Recording,
-    hash_files,
     read_recording,
     write_recording,
 )
 from converter.parity.report import Diagnosis, Report
 from converter.parity.repro import write_repro
-from converter.parity.runners import FrameworkRunner, OwnRunner, deadline
+from converter.parity.runners import FrameworkRunner, OwnRunner, Runner, deadline
 from converter.parity.subjects import NamedNode, Subject, subject_of
 from converter.parity.wording import type_of
 
@@ -90,6 +89,8 @@ class _Check:
     def run(self, selection: Selection) -> Report:
         if self._options.against:
             baseline = read_recording(self._options.against)
+            if selection.outputs:
+                baseline = baseline.narrowed(selection.outputs)
             candidate = self._prepare_replay(baseline, selection)
         else:
             baseline, candidate = self._run_source(selection)
@@ -122,11 +123,38 @@ class _Check:
 
     def _run_source(self, selection: Selection) -> tuple[Recording, Counterpart]:
         subject = subject_of(self._source, selection)
+        runner = self._start(subject, selection)
+        inputs = subject.inputs if subject else {name: name for name in runner.inputs}
+        outputs = (
+            subject.outputs if subject else {name: name for name in runner.outputs}
+        )
+        candidate = self._candidate(inputs, outputs, selection)
+        converted, program = self._converted, self._program
+        if program and converted and converted.format == self._source.format:
+            self._changed = changed_rows(program, converted)
+        baseline = Baseline(self._source, selection, runner, program, self._changed)
+        recording = baseline.record(
+            candidate.inputs if converted else {}, self._options
+        )
+        if subject and self._options.record:
+            keys = {
+                key: name for key, name in (inputs | outputs).items() if key != name
+            }
+            whole = replace(recording, model_hash=subject.digest(), tensors=keys)
+            write_recording(whole, self._options.record)
+        return recording, candidate
+
+    def _start(self, subject: Subject | None, selection: Selection) -> Runner:
+        """Import the source, and open it in its framework."""
         if subject is None:
-            raise ConverterError(
-                "a .gport file has no framework to be compared with. Give its source "
-                "first, as in `graphport check SOURCE MODEL.gport`, or use --against."
-            )
+            if self._converted is None or self._options.record:
+                raise ConverterError(
+                    "a .gport file has no framework to be compared with. Give its "
+                    "source first, as in `graphport check SOURCE MODEL.gport`, or use "
+                    "--against."
+                )
+            self._program = self._import(selection)
+            return OwnRunner(self._program, self._options.timeout)
         self._refuse_overwriting(subject)
         try:
             self._program = self._import(selection)
@@ -136,19 +164,7 @@ class _Check:
                 raise
         live = FrameworkRunner(subject, self._options.timeout)
         self._live = self._stack.enter_context(live)
-        inputs = {name: name for name in self._program.inputs} if self._program else {}
-        candidate = self._candidate(inputs | subject.inputs, subject.outputs, selection)
-        declared = {} if self._converted is None else candidate.inputs
-        is_copy = self._converted and self._converted.format == self._source.format
-        if self._program and self._converted and is_copy:
-            self._changed = changed_rows(self._program, self._converted)
-        baseline = run_source(
-            live, self._program, declared, self._changed, self._options
-        )
-        if self._options.record:
-            hashed = replace(baseline, model_hash=hash_files(subject.files()))
-            write_recording(hashed, self._options.record)
-        return baseline, candidate
+        return live
 
     def _refuse_overwriting(self, subject: Subject) -> None:
         record, repro = self._options.record, self._options.repro
@@ -166,11 +182,13 @@ class _Check:
     ) -> Counterpart:
         """MODEL is the recorded model, a changed one, or a conversion."""
         is_same_format = self._source.format == recording.model_format
-        if is_same_format and selection == Selection():
-            selection = recording.selection
+        if is_same_format:
+            given = {key: value for key, value in vars(selection).items() if value}
+            recorded = replace(recording.selection, outputs=list(recording.results[0]))
+            selection = replace(recorded, **given)
         subject = subject_of(self._source, selection) if is_same_format else None
         self._is_recorded_model = (
-            subject is not None and hash_files(subject.files()) == recording.model_hash
+            subject is not None and subject.digest() == recording.model_hash
         )
         if not self._is_recorded_model and (is_same_format or self._converted):
             self._warnings.append(
@@ -275,12 +293,12 @@ class _Check:
     ) -> Diagnosis | None:
         failed = [output for output in outputs if not output.ok]
         if self._live is None:
-            advice = "To find the node at fault, check without --against."
+            advice = "Only the source's own framework can show which node is at fault."
             return Diagnosis(advice) if failed else None
         if not (failed or self._options.trace):
             return None
         last = min((output.sample for output in failed), default=0)
-        first = 0 if self._program is None or remembers(self._program) else last
+        first = 0 if remembers(self._program) else last
         history = baseline.feeds[first : last + 1]
         tolerances = {
             output.name: Tolerance(output.rtol, output.atol) for output in failed

@@ -156,7 +156,10 @@ def test_sequences_and_narrow_floats_are_compared():
     assert assert_parity(model, feeds={"x": np.arange(4.0)}).outputs[0].elements == 4
 
 
-def test_a_gport_file_alone_has_nothing_to_be_compared_with(source, tmp_path):
+def test_a_gport_file_is_a_source_only_for_a_conversion(source, tmp_path):
     converter.load(source).save(tmp_path / "model.gport")
+    assert_parity(
+        tmp_path / "model.gport", foreign("Sin"), channels_first=["image", "y"]
+    )
     with pytest.raises(converter.ConverterError, match="--against"):
         converter.check(tmp_path / "model.gport")

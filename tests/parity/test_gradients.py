@@ -24,13 +24,18 @@ def network(request, tmp_path_factory):
     if request.param == "graph_def":
         return "tensorflow", graph_def(blocks, x=[None, 8, 8, 4])
     folder = tmp_path_factory.mktemp("saved")
-    return "tensorflow", models.saved_model(folder, blocks, x=[None, 8, 8, 4])
+    matrix = tf.Variable(models.weights(4, 4), name="matrix")
+    return "tensorflow", models.saved_model(
+        folder, lambda x: blocks(x @ matrix), [matrix], x=[None, 8, 8, 4]
+    )
 
 
 def test_right_values_with_a_wrong_gradient_are_a_mismatch(network, monkeypatch):
     format, model = network
     report = assert_parity(model, gradients=True)
-    assert report.outputs[1].name == "gradient of 'x'" and not report.warnings
+    names = [output.name for output in report.outputs]
+    assert names == ["y", "gradient of 'x'", "gradient of the weights"]
+    assert not report.warnings
     plant(
         monkeypatch,
         format,

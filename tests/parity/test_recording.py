@@ -78,6 +78,15 @@ def test_a_changed_model_is_noticed_by_its_hash(recorded, tmp_path):
     assert "hashes differ" in report.warnings[0]
 
 
+def test_outputs_can_be_chosen_from_a_recording(tmp_path):
+    text = "g (float[2] x) => (float[2] a, float[2] b) {{ a = Sin(x) b = {}(x) }}"
+    model, other = (models.onnx_model(text.format(op)) for op in ("Cos", "Neg"))
+    assert_parity(model, record=tmp_path / "both.rec")
+    assert not converter.check(other, against=tmp_path / "both.rec")
+    report = assert_parity(other, against=tmp_path / "both.rec", outputs=["a"])
+    assert "hashes differ" in report.warnings[0]
+
+
 def test_every_kind_of_value_is_kept(tmp_path):
     values = {
         "strings": np.array([[b"a\0", b""], [b"\xff", b"b"]], object),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -48,6 +49,15 @@ class Subject(ABC):
     @abstractmethod
     def files(self) -> list[Path]:
         """The files that hold the graph and its weights."""
+
+    def digest(self) -> str:
+        """A hash of the graph and the weights, whatever their files are named."""
+        digests = []
+        for path in self.files():
+            with path.open("rb") as stream:
+                digests.append(hashlib.file_digest(stream, "sha256").digest())
+        digests = digests or [hashlib.sha256(self.job().model).digest()]
+        return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
 
     @abstractmethod
     def tensors(self) -> list[str]:

@@ -64,7 +64,13 @@ class TensorFlowSubject(Subject):
         elif self._restores:
             files = self._meta.checkpoint.prefix
         proto = self._wrapped(self._meta.graph_def)
-        return Job(format, proto.SerializeToString(), files, self.inputs, self.outputs)
+        return Job(
+            format,
+            proto.SerializeToString(deterministic=True),
+            files,
+            self.inputs,
+            self.outputs,
+        )
 
     def _refuse_file_access(self) -> None:
         """Graphport's own run could not do these things, but TensorFlow would."""
