@@ -75,6 +75,7 @@ CASES = [
     decode("DecodeImage", encoded(COLOR, "WEBP")),
     damaged("DecodeJpeg", ANIMATION),
     damaged("DecodeJpeg", JPEG[:-200]),
+    damaged("DecodeJpeg", JPEG.replace(b"\x22\0\2\x11", b"\x22\0\2\0", 1)),
     damaged("DecodePng", PNG[:-200]),
     damaged("DecodeImage", b"not an image"),
     photo(PNG, PIXELS[0, ..., :3]),
