@@ -13,7 +13,7 @@ from converter import ops
 from converter.export import OnnxTarget, onnx_rule
 from converter.export.foreign import PURE, call_of
 from converter.ir import Shape, TensorType, Value, sizes_of, using_origin
-from converter.ir.dtypes import INT64, is_float, lowest
+from converter.ir.dtypes import INT64, STRING, is_float, lowest
 from converter.ir.types import static_shape
 from converter.kernels.windows import Ints
 from converter.ops.convolution import conv, conv_transpose
@@ -28,7 +28,7 @@ from converter.ops.windows import (
 _MAX_POOLED_AXES = 3
 
 
-def _windowed(
+def windowed(
     onnx: OnnxTarget,
     op: str,
     x: Value,
@@ -60,15 +60,15 @@ def _channels_first(shape: Shape) -> Shape:
     return shape[0], shape[-1], *shape[1:-1]
 
 
-def _filters(filters: Value, rank: int) -> Value:
+def filters_first(filters: Value, rank: int) -> Value:
     return ops.transpose(filters, (rank + 1, rank, *range(rank)))
 
 
-def _kernel_shape(filters: Value, sliding: Sliding) -> Ints | None:
+def kernel_shape(filters: Value, sliding: Sliding) -> Ints | None:
     return static_shape(sliding.dims(filters)[:-2])
 
 
-def _pads_itself(sliding: Sliding, size: Ints | None) -> bool:
+def pads_itself(sliding: Sliding, size: Ints | None) -> bool:
     """ONNX Runtime's SAME refuses gaps, and crops if strides exceed the window."""
     if sliding.pads is not None:
         return True
@@ -81,14 +81,14 @@ def _conv(
     onnx: OnnxTarget, x: Value, filters: Value, *, groups: int, **how: Any
 ) -> Value:
     sliding, result = Sliding(**how), conv.infer(x, filters, groups=groups, **how)
-    size = _kernel_shape(filters, sliding)
-    if not _pads_itself(sliding, size):
+    size = kernel_shape(filters, sliding)
+    if not pads_itself(sliding, size):
         x, sliding = sliding.pad(x, sliding.filter_size(filters)), sliding.unpadded()
-    return _windowed(
+    return windowed(
         onnx,
         "Conv",
         x,
-        _filters(filters, sliding.rank),
+        filters_first(filters, sliding.rank),
         sliding=sliding,
         results=[result],
         group=groups,
@@ -104,15 +104,15 @@ def _conv_transpose(
     result = conv_transpose.infer(y, filters, sizes, groups=groups, **how)
 
     def emit(sliding: Sliding, result: TensorType, extra: Ints) -> Value:
-        return _windowed(
+        return windowed(
             onnx,
             "ConvTranspose",
             y,
-            _filters(filters, sliding.rank),
+            filters_first(filters, sliding.rank),
             sliding=sliding,
             results=[result],
             group=groups,
-            kernel_shape=_kernel_shape(filters, sliding),
+            kernel_shape=kernel_shape(filters, sliding),
             output_padding=extra,
         )
 
@@ -150,12 +150,12 @@ def _add(onnx: OnnxTarget, x: Value, y: Value) -> Value:
                 with using_origin(product.node.origin):
                     vector = ops.reshape(bias, [-1])
                     return onnx.op(op, *inputs, vector, **attributes)
-    return onnx.op("Add", x, y)
+    return onnx.op("StringConcat" if x.dtype == STRING else "Add", x, y)
 
 
 def _pools_as_is(sliding: Sliding, size: Ints) -> bool:
     pairs = zip(sliding.pads or (), size, strict=False)
-    return _pads_itself(sliding, size) and all(max(pad) < k for pad, k in pairs)
+    return pads_itself(sliding, size) and all(max(pad) < k for pad, k in pairs)
 
 
 @onnx_rule(max_pool, early=True)
@@ -165,7 +165,7 @@ def _max_pool(onnx: OnnxTarget, x: Value, *, size: Ints, **how: Any) -> Value | 
         return None
     if not _pools_as_is(sliding, size):
         x, sliding = sliding.pad(x, size, lowest(x.dtype)), sliding.unpadded()
-    return _windowed(
+    return windowed(
         onnx, "MaxPool", x, sliding=sliding, results=[result], kernel_shape=size
     )
 
@@ -179,7 +179,7 @@ def _indices(onnx: OnnxTarget, x: Value, *, size: Ints, **how: Any) -> Value | N
     ):
         return None
     results = [values, TensorType(INT64, values.shape)]
-    flat = _windowed(
+    flat = windowed(
         onnx, "MaxPool", x, sliding=sliding, results=results, kernel_shape=size
     )
     return flat % ops.reduce_prod(sliding.spatial(x))
@@ -194,6 +194,6 @@ def _average_pool(
         return None
     if max(sliding.dilations) > 1:
         onnx.require_opset(19, "AveragePool with dilations")
-    return _windowed(
+    return windowed(
         onnx, "AveragePool", x, sliding=sliding, results=[result], kernel_shape=size
     )

@@ -5,11 +5,10 @@ from __future__ import annotations
 from converter import ops
 from converter.export import TensorFlowTarget, tensorflow_rule
 from converter.ir import DType, Value
-from converter.ir.dtypes import BOOL, is_complex, is_integer, real_dtype
+from converter.ir.dtypes import BOOL, STRING, is_complex, is_integer, real_dtype
 
 for _primitive, _op in {
     ops.negative: "Neg",
-    ops.add: "AddV2",
     ops.subtract: "Sub",
     ops.multiply: "Mul",
     ops.floor_divide: "FloorDiv",
@@ -41,6 +40,11 @@ for _primitive, _op in {
     ops.where: "SelectV2",
 }.items():
     tensorflow_rule.plain(_primitive, _op)
+
+
+@tensorflow_rule(ops.add)
+def _add(tf: TensorFlowTarget, x: Value, y: Value) -> Value:
+    return tf.op("Add" if x.dtype == STRING else "AddV2", x, y)
 
 
 @tensorflow_rule(ops.divide)
