@@ -144,6 +144,8 @@ class Builder:
         arrays = [x.constant for x in node.inputs if x.constant is not None]
         if len(arrays) < len(node.inputs) or not is_foldable(node):
             return None
+        if node.primitive.unpacks and self.growth <= 1:
+            return None
         given = sum(array.nbytes for array in arrays)
         made = 0
         for output in node.outputs:

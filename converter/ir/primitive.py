@@ -54,6 +54,8 @@ class Primitive:
     """The kernel returns new memory and keeps no reference to an operand."""
     takes_out = False
     """The kernel accepts `out=`, which may be one of its operands."""
+    unpacks = False
+    """It is folded only where growth is allowed, so that a file keeps weights packed."""
     is_random = False
     """Its results differ from run to run, so it is never folded or merged."""
     has_effect = False

@@ -1,0 +1,124 @@
+"""ONNX rules that keep a quantised model quantised."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from converter.export import OnnxTarget, onnx_rule
+from converter.ir import DType, Value, constant
+from converter.ir.dtypes import FLOAT32, INT32, is_float
+from converter.ops.quantization import (
+    dequantize,
+    dynamic_quantize,
+    in_common_dtype,
+    integer_conv,
+    integer_matmul,
+    quantize,
+)
+from converter.ops.windows import Sliding
+
+from .convolution import filters_first, kernel_shape, pads_itself, windowed
+
+_FIRST_OPSETS = {
+    **dict.fromkeys(["int8", "uint8"], 13),
+    **dict.fromkeys(["float8_e4m3fn", "float8_e4m3fnuz"], 19),
+    **dict.fromkeys(["float8_e5m2", "float8_e5m2fnuz"], 19),
+    **dict.fromkeys(["int16", "uint16", "int4", "uint4"], 21),
+    **dict.fromkeys(["int2", "uint2"], 25),
+}
+"""The stored dtypes that ONNX Runtime can quantise to."""
+
+
+def _linear(
+    onnx: OnnxTarget, op: str, stored: DType, *operands: Value, **attributes: Any
+) -> Value:
+    name, scale = stored.name, operands[1]
+    onnx.require_opset(_FIRST_OPSETS.get(name, 13), f"{op} with {name}")
+    if scale.dtype != FLOAT32:
+        onnx.require_opset(19, f"{op} with {scale.dtype.name}")
+    if block_size := attributes.pop("block_size"):
+        onnx.require_opset(21, f"{op} in blocks")
+    return onnx.op(op, *operands, block_size=block_size or None, **attributes)
+
+
+@onnx_rule(quantize)
+def _quantize(
+    onnx: OnnxTarget, x: Value, scale: Value, zero: Value, *, saturate: bool, **how: Any
+) -> Value | None:
+    if zero.dtype.name not in _FIRST_OPSETS or _ignores(zero):
+        return None
+    how["saturate"] = int(saturate) if is_float(zero.dtype) else None
+    return _linear(
+        onnx, "QuantizeLinear", zero.dtype, x, scale, zero, result=zero.dtype, **how
+    )
+
+
+@onnx_rule(dequantize)
+def _dequantize(
+    onnx: OnnxTarget, x: Value, scale: Value, *zero: Value, **how: Any
+) -> Value | None:
+    if x.dtype != INT32 and x.dtype.name not in _FIRST_OPSETS:
+        return dequantize.decompose(*map(in_common_dtype, (x, scale, *zero)), **how)
+    if any(map(_ignores, zero)):
+        return None
+    return _linear(
+        onnx, "DequantizeLinear", x.dtype, x, scale, *zero, result=scale.dtype, **how
+    )
+
+
+def _ignores(zero: Value) -> bool:
+    """ONNX Runtime takes the zero point of a float8 or an int32 to be 0."""
+    is_zero = zero.constant is not None and not zero.constant.astype(FLOAT32).any()
+    return (is_float(zero.dtype) or zero.dtype == INT32) and not is_zero
+
+
+@onnx_rule(dynamic_quantize)
+def _dynamic_quantize(onnx: OnnxTarget, x: Value) -> list[Value]:
+    return onnx.multi_op("DynamicQuantizeLinear", x, results=dynamic_quantize.infer(x))
+
+
+def _uniform(zero: Value) -> Value:
+    """A scalar in place of a zero point whose entries are all the same."""
+    fixed = zero.constant
+    is_uniform = fixed is not None and fixed.size and (fixed == fixed.flat[0]).all()
+    return constant(fixed.flat[0]) if fixed is not None and is_uniform else zero
+
+
+@onnx_rule(integer_matmul)
+def _integer_matmul(
+    onnx: OnnxTarget, a: Value, b: Value, a_zero: Value, b_zero: Value
+) -> Value | None:
+    a_zero, b_zero = _uniform(a_zero), _uniform(b_zero)
+    if a_zero.rank != 0 or (b_zero.rank != 0 and (b_zero.rank, b.rank) != (1, 2)):
+        return None
+    return onnx.op("MatMulInteger", a, b, a_zero, b_zero, result=INT32)
+
+
+@onnx_rule(integer_conv, early=True)
+def _integer_conv(
+    onnx: OnnxTarget,
+    x: Value,
+    filters: Value,
+    x_zero: Value,
+    filter_zero: Value,
+    *,
+    groups: int,
+    **how: Any,
+) -> Value | None:
+    sliding, filter_zero = Sliding(**how), _uniform(filter_zero)
+    size = kernel_shape(filters, sliding)
+    if filter_zero.rank != 0 or not pads_itself(sliding, size):
+        return None
+    result = integer_conv.infer(x, filters, x_zero, filter_zero, groups=groups, **how)
+    return windowed(
+        onnx,
+        "ConvInteger",
+        x,
+        filters_first(filters, sliding.rank),
+        x_zero,
+        filter_zero,
+        sliding=sliding,
+        results=[result],
+        group=groups,
+        kernel_shape=size,
+    )
