@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from converter import ops
-from converter.ir import Value, known
+from converter.ir import DType, Value, known
 from converter.ir.dtypes import (
     BOOL,
     FLOAT32,
@@ -185,10 +185,12 @@ class RunningTotal(Mapper):
 
 class Range(Mapper):
     tensorflow_names = onnx_names = ("Range",)
+    for_halves: DType = FLOAT32
+    for_singles: DType = FLOAT32
+    """The dtypes in which ranges of narrow floats and of float32 are worked out."""
 
     def init_from_tensorflow(self, node: TensorFlowNode) -> None:
         self.may_go_backwards = False
-        self.for_halves = self.for_singles = FLOAT32
 
     def init_from_onnx(self, node: OnnxNode) -> None:
         self.may_go_backwards = True

@@ -41,7 +41,7 @@ def _divide(x: Array, y: Array, out: Array | None = None) -> Any:
 
 
 def _floor_divide(x: Array, y: Array) -> Any:
-    # NumPy's own works from the exact remainder: 1 // 0.1 is 9, where frameworks say 10.
+    # NumPy works from the exact remainder: 1 // 0.1 is 9, where frameworks say 10.
     return x // _nonzero_divisor(y) if is_integer(x.dtype) else np.floor(x / y)
 
 

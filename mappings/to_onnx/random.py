@@ -69,13 +69,9 @@ class _Sampler:
         )
 
     def integers(self, low: Value, high: Value) -> Value:
-        start, stop = ops.cast(low, FLOAT64), ops.cast(high, FLOAT64)
-        span = ops.where(
-            stop - start < 2**62,
-            ops.cast(ops.cast(high, INT64) - ops.cast(low, INT64), FLOAT64),
-            stop - start,
-        )
-        # A span may be too long for int64, but half of it never is.
+        # The span may be too long for int64, but half of it never is.
+        wrapped = ops.cast(ops.cast(high, INT64) - ops.cast(low, INT64), FLOAT64)
+        span = ops.where(wrapped < 0, wrapped + 2.0**64, wrapped)
         offset = ops.floor(self._draw("RandomUniform") * span)
         half = ops.floor(offset / 2)
         return low + ops.cast(half, low.dtype) + ops.cast(offset - half, low.dtype)

@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 
 from tests.families.cases import floats, normal, onnx_op, tf_graph, tf_op
 from tests.families.complex_ends import with_real_ends
-from tests.families.routes import table
+from tests.families.routes import load, table
 
 SINGULAR = floats(1, 2, 2, 4).reshape(2, 2)
 DTYPES = ("float64", "complex128")
@@ -31,6 +32,18 @@ def free_of_signs(op, a, **attributes):
         return [tf.abs(y) for y in getattr(tf.raw_ops, op)(input=a, **attributes)]
 
     return tf_graph(op, build, a)
+
+
+def removed(op, a):
+    """An op that only old graphs have. It equals the one without "Batch"."""
+
+    def build(a):
+        import tensorflow as tf
+
+        tf.import_graph_def(tf.compat.v1.GraphDef(versions={"producer": 12}))
+        return getattr(tf.raw_ops, f"Batch{op}")(input=a)
+
+    return tf_graph(f"Batch{op}", build, a).but(expect=tf_op(op, a).expected)
 
 
 def singular_values(a):
@@ -67,6 +80,7 @@ CASES = [
     tf_op("LogMatrixDeterminant", SINGULAR).but(skip="gradient"),
     tf_op("MatrixInverse", matrices(3, 3, dtype="complex64"), adjoint=True),
     *(tf_op(op, SINGULAR).but(fails=True) for op in ("MatrixInverse", "Lu")),
+    *(removed(op, matrices(2, 2, 2)) for op in ("MatrixDeterminant", "MatrixInverse")),
     onnx_op("Det", matrices(2, 3, 3)),
     tf_op("MatrixSolve", matrices(2, 3, 3), normal(2, 3, 2), adjoint=True),
     tf_op("MatrixSolve", normal(0, 0), normal(0, 2)),
@@ -120,3 +134,13 @@ def expecting_refusal_if_complex(case):
 
 
 test_case = table(map(expecting_refusal_if_complex, CASES))
+
+
+@pytest.mark.parametrize("op", ["MatrixDeterminant", "MatrixInverse", "Lu"])
+def test_second_derivatives(op):
+    a, direction = matrices(3, 3, dtype="float64"), normal(3, 3, dtype="float64")
+    slopes = load(tf_op(op, a)).gradient(of="y0")
+    (name,) = slopes.outputs
+    ahead, behind = (slopes.run({"x0": a + h * direction})[name] for h in (1e-6, -1e-6))
+    found = slopes.vjp({"x0": a}, {name: direction})["x0"]
+    np.testing.assert_allclose(found, (ahead - behind) / 2e-6, rtol=1e-5, atol=1e-7)

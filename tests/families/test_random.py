@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from tests.families.cases import fixed, floats, normal, onnx_op, tf_op
+from tests.families.cases import fixed, floats, normal, onnx_op, tf_graph, tf_op
 from tests.families.routes import assert_close, load, table
 
 SIZES = np.int32([3, 7])
@@ -46,6 +46,13 @@ def stateless(op, *bounds, **attributes):
     return tf_op(f"Stateless{op}", SIZES, *state, *bounds, **attributes)
 
 
+def first_poisson(rates):
+    import tensorflow as tf
+
+    tf.import_graph_def(tf.compat.v1.GraphDef(versions={"producer": 24}))
+    return tf.raw_ops.RandomPoisson(shape=[MANY], rate=rates, **SEEDS)
+
+
 def key_and_counter(op):
     return tf_op(f"StatelessRandomGet{op}", *([] if op == "Alg" else [SEED]))
 
@@ -87,6 +94,7 @@ SAME_DISTRIBUTION = [
     ),
     (tf_op("RandomGamma", DRAWS, GAMMAS, **SEEDS), *map(scipy.stats.gamma, GAMMAS)),
     (tf_op("RandomPoissonV2", DRAWS, RATES, **SEEDS), *map(scipy.stats.poisson, RATES)),
+    (tf_graph("RandomPoisson", first_poisson, np.float32(3)), scipy.stats.poisson(3)),
     (tf_op("Multinomial", LOGITS, np.int32(MANY), **SEEDS), CLASSES),
     (onnx_op("Multinomial", LOGITS, sample_size=MANY, seed=1.0), CLASSES),
     (

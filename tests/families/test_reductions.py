@@ -1,4 +1,7 @@
 import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, valid_tuple_axes
 
 from tests.families.cases import (
     fixed,
@@ -99,3 +102,14 @@ def test_all_axes_of_an_unknown_rank():
 def test_a_long_sum_does_not_drift():
     case = tf_op("Mean", np.full((1_000_000, 2), 0.1, "float32"), fixed(0))
     np.testing.assert_allclose(load(case).run(case.feeds)["y0"], 0.1, rtol=1e-6)
+
+
+@settings(derandomize=True, deadline=None, max_examples=25)
+@given(array_shapes(min_side=0, max_dims=4, max_side=3), st.booleans(), st.data())
+def test_run_time_axes_equal_numpy(shape, keepdims, data):
+    x, axes = ints(*shape), data.draw(valid_tuple_axes(len(shape)))
+    case = onnx_op(
+        "ReduceSum", x, np.int64(axes), keepdims=int(keepdims), noop_with_empty_axes=1
+    )
+    case = case.but(expect=[x.sum(axes, "int32", keepdims=keepdims)])
+    assert_runs(case, reshaped(case, "sizes"))

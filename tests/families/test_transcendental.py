@@ -30,7 +30,11 @@ def relatively_close(results, expected):
 
 CASES = [
     *(tf_op(op, inside(op)) for op in (*FUNCTIONS, "Rsqrt")),
-    *(onnx_op(op, inside(op)).but(skip="gradient to_tensorflow") for op in FUNCTIONS),
+    # These share their mappers with the rows above.
+    *(
+        onnx_op(op, inside(op)).but(skip="unknown_sizes gradient to_onnx to_tensorflow")
+        for op in FUNCTIONS
+    ),
     *(tf_op(op, SPECIAL) for op in ("Log1p", "Expm1", "Rsqrt")),
     *(tf_op(op, TINY).but(compare=relatively_close) for op in ("Log1p", "Expm1")),
     onnx_op("Log1p", TINY[:2], opset=29).but(
