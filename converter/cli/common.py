@@ -136,8 +136,8 @@ sampling_options = together(
         entries=_range,
         help="The range of an input's samples, ends included.",
     ),
-    click.option("--samples", type=click.IntRange(1), help="How many.  [default: 3]"),
-    click.option("--seed", type=click.IntRange(0), help="For samples.  [default: 0]"),
+    click.option("--samples", type=int, metavar="N", help="How many.  [default: 3]"),
+    click.option("--seed", type=int, metavar="N", help="For samples.  [default: 0]"),
     *(
         mapping_option(
             flag,
@@ -159,7 +159,7 @@ limit_options = together(
     *(
         click.option(
             f"--{name.replace('_', '-')}",
-            type=click.IntRange(1),
+            type=int,
             metavar="N",
             help=f"{text}  [default: {getattr(Limits, name)}]",
         )

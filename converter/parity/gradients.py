@@ -95,8 +95,6 @@ class GradientCheck:
         ) as runner:
             for sample, cotangents in zip(self._feeds, self._cotangents, strict=True):
                 expected.append(runner.call("vjp", sample, cotangents, wrt))
-                if self.ours.program.state:
-                    runner.reset()
         for label, names in self._groups.items():
             want, got = [
                 [

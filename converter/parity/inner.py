@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from converter.ir import Array
+from converter.limits import check_depth
 from converter.parity.compare import largest_difference
 from converter.parity.frameworks import Values
 from converter.parity.progress import working
@@ -35,7 +37,8 @@ def look_inside(
             return runner.run_inner(history, list(dict.fromkeys(tensors)))
 
     with working(f"Fetching inner tensors from {subject.framework.title}"):
-        while True:
+        for depth in itertools.count():
+            check_depth(depth)
             subject = subject.inlined()
             nodes = subject.nodes()
             selectors = [n.selector for n in nodes if n.selector]

@@ -102,10 +102,7 @@ def test_a_wrong_suite_file_is_refused(graphport, text, message):
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 100}
     with distributed.LocalCluster(
-        n_workers=1,
-        threads_per_worker=1,
-        scheduler_kwargs={"allowed_failures": 1},
-        **options,
+        n_workers=1, threads_per_worker=1, **options
     ) as cluster:
         yield cluster
 

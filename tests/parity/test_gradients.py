@@ -55,14 +55,17 @@ def test_a_model_with_integer_inputs_is_checked_by_its_weights():
     )
 
 
-def test_finite_differences_stand_in_where_tensorflow_has_no_gradient():
+@pytest.mark.parametrize("version_2", [False, True])
+def test_finite_differences_stand_in_only_for_an_old_loop(version_2):
     def loop(x):
         return tf.while_loop(
             lambda i, _: i < 3, lambda i, h: (i + 1, tf.sin(h)), (0, x)
         )[1]
 
-    report = assert_parity(graph_def(loop, x=[3]), outputs=["y"], gradients=True)
-    assert "finite differences" in report.warnings[0]
+    report = assert_parity(
+        graph_def(loop, version_2, x=[3]), outputs=["y"], gradients=True
+    )
+    assert ("finite differences" in str(report.warnings)) != version_2
 
 
 def test_a_model_with_nothing_to_differentiate_is_refused():

@@ -28,7 +28,10 @@ class Job:
     model: bytes
     """A binary proto of that format."""
     files: Path | None = None
-    """A SavedModel's folder, a checkpoint's prefix, or the folder of external data."""
+    """A SavedModel's folder, a checkpoint's prefix, or the folder of external data.
+
+    It is absolute, because the child does not follow its parent's working folder.
+    """
     inputs: Mapping[str, str] = field(default_factory=dict)
     outputs: Mapping[str, str] = field(default_factory=dict)
     """The tensors behind a signature's keys."""

@@ -6,13 +6,14 @@ import re
 import shutil
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from converter.formats.tensorflow.protos import SavedModel
+from converter.formats.tensorflow.protos import MetaGraphDef, SavedModel
 from converter.parity.frameworks import Job, Port, Values
 
 VERSION = tf.__version__
@@ -36,6 +37,7 @@ class Session:
         rewrites.remapping = rewrites.OFF
         self._session = v1.Session(graph=self._graph, config=config)
         self._job = job
+        self._gradients: list[str] = []
         with self._graph.as_default():
             if job.format == "saved_model":
                 self._load_saved_model(job)
@@ -78,15 +80,35 @@ class Session:
         return self._run({n: t for n, t in found.items() if _dtype(t)}, feeds)
 
     def vjp(self, feeds: Values, cotangents: Values, wrt: Sequence[str]) -> Values:
-        with self._graph.as_default():
-            gradients = tf.gradients(
-                [self._output(name) for name in cotangents],
-                [self._input(name) for name in wrt],
-                [tf.constant(value) for value in cotangents.values()],
-                unconnected_gradients="zero",
-            )
-            dense = map(tf.convert_to_tensor, gradients)
-            return self._run(dict(zip(wrt, dense, strict=True)), feeds)
+        """The gradients, with any variables at their starting values."""
+        if not self._gradients:
+            with self._graph.as_default():
+                outputs = [self._output(name) for name in cotangents]
+                seeds = [v1.placeholder(output.dtype) for output in outputs]
+                sources = [self._input(name) for name in wrt]
+                found = tf.gradients(
+                    outputs, sources, seeds, unconnected_gradients="zero"
+                )
+                self._gradients = [tf.convert_to_tensor(each).name for each in found]
+                self._seeds = [seed.name for seed in seeds]
+        # A loop's gradient adds outputs to the loop, which an open session never sees.
+        fresh = Session(replace(self._job, model=self._with_current_graph()))
+        seeded = feeds | dict(zip(self._seeds, cotangents.values(), strict=True))
+        results = fresh.run(seeded, self._gradients)
+        return {n: results[each] for n, each in zip(wrt, self._gradients, strict=True)}
+
+    def _with_current_graph(self) -> bytes:
+        graph = self._graph.as_graph_def().SerializeToString()
+        if self._job.format == "graph_def":
+            return bytes(graph)
+        is_saved_model = self._job.format == "saved_model"
+        whole = (SavedModel if is_saved_model else MetaGraphDef).FromString(
+            self._job.model
+        )
+        (whole.meta_graphs[0] if is_saved_model else whole).graph_def.ParseFromString(
+            graph
+        )
+        return bytes(whole.SerializeToString())
 
     def _run(self, fetches: dict[str, Any], feeds: Values) -> Values:
         fed = {self._input(name): value for name, value in feeds.items()}

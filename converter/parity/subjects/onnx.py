@@ -10,7 +10,7 @@ import onnx
 import onnx.inliner
 from onnx import helper, numpy_helper
 
-from converter.errors import resolve_name
+from converter.errors import ConverterError, resolve_name
 from converter.formats.folders import file_inside
 from converter.formats.onnx.graph import Step, arrange, initializers_of, node_name
 from converter.formats.onnx.source import OnnxSource
@@ -94,7 +94,10 @@ class OnnxSubject(Subject):
     def inlined(self) -> Self:
         if not self._model.functions:
             return self
-        return self._edited(onnx.inliner.inline_local_functions(self._model))
+        try:
+            return self._edited(onnx.inliner.inline_local_functions(self._model))
+        except RuntimeError as error:
+            raise ConverterError(f"its functions cannot be inlined: {error}") from error
 
     def branched(self, choices: Mapping[str, int]) -> Self:
         return self._edited(take_branches(self._model, choices))

@@ -20,6 +20,7 @@ from converter.formats.tensorflow.protos import Proto
 from converter.formats.tensorflow.regions import (
     ENTER,
     EXIT,
+    SWITCH,
     Block,
     Cond,
     Loop,
@@ -60,9 +61,9 @@ class TensorFlowSubject(Subject):
         self._refuse_file_access()
         format, path, files = self.source.format, self.source.path, None
         if format == "saved_model":
-            files = path and path.parent
+            files = path and path.absolute().parent
         elif self._restores:
-            files = self._meta.checkpoint.prefix
+            files = self._meta.checkpoint.prefix.absolute()
         proto = self._wrapped(self._meta.graph_def)
         return Job(
             format,
@@ -219,8 +220,9 @@ class TensorFlowSubject(Subject):
     def branched(self, choices: Mapping[str, int]) -> Self:
         changes = {}
         for node in self._ends.nodes:
-            if node.op == "Switch" and self._predicate(node) in choices:
-                changes[node.name] = [edits.pass_on(node, [node.inputs[0]] * 2)]
+            if node.op in SWITCH and self._predicate(node) in choices:
+                ports = [node.inputs[0]] * node.output_count()
+                changes[node.name] = [edits.pass_on(node, ports)]
         pending = list(self._block)
         while pending:
             step = pending.pop()
@@ -228,7 +230,8 @@ class TensorFlowSubject(Subject):
                 pending += [inner for branch in step.branches for inner in branch]
                 if (choice := choices.get(str(step.selector))) is not None:
                     for merge, positions in step.merges:
-                        live = merge.inputs[positions[choice]]
+                        port = choice if 0 <= choice < len(positions) else -1
+                        live = merge.inputs[positions[port]]
                         changes[merge.name] = [edits.pass_on(merge, [live])]
         for step in self._block:
             if isinstance(step, Node) and step.op in IF | CASE:
