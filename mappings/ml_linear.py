@@ -159,7 +159,7 @@ class SvmClassifier(_SupportVectors):
 
 
 def _couple(beats: Value, classes: int) -> Value:
-    """Probabilities of classes from those of one beating another (Wu, Lin and Weng, 2004).
+    """Probabilities of classes from those of pairs, by the method of Wu, Lin and Weng.
 
     It stops where LIBSVM does, which is too early for an exact solution to agree.
     """

@@ -56,7 +56,7 @@ class TfIdfVectorizer(Mapper):
         return counts[0] if x.ndim == 1 else counts
 
     def _find(self, ids: Value, grams: Array, stride: int) -> Value:
-        """Which n-gram starts at each token, or -1. Prefixes grow one word at a time."""
+        """Which n-gram starts at each token, or -1. Prefixes grow word by word."""
         base = len(self.words) + 1
         found, prefixes = ops.zeros_like(ids), np.zeros(len(grams), INT64)
         for i, words in enumerate(grams.T):

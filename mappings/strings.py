@@ -54,7 +54,7 @@ class ChangeCase(Mapper):
 
 class StringNormalizer(Mapper):
     onnx_names = ("StringNormalizer",)
-    limits = "Case follows Unicode's default rules, so Turkic and Lithuanian locales are refused."
+    limits = "Turkish, Azerbaijani and Lithuanian rules of case are not supported."
 
     def init_from_onnx(self, node: OnnxNode) -> None:
         require(
@@ -224,7 +224,7 @@ class StringNGrams(Mapper):
 
 class UnicodeDecode(Mapper):
     tensorflow_names = ("UnicodeDecode", "UnicodeDecodeWithOffsets")
-    limits = "The encoding is UTF-8, ASCII, Latin-1, or UTF-16 or UTF-32 with its byte order."
+    limits = "It takes UTF-8, ASCII, Latin-1, and UTF-16 or UTF-32 with a byte order."
 
     def init_from_tensorflow(self, node: TensorFlowNode) -> None:
         encoding = node.string("input_encoding")

@@ -25,6 +25,7 @@ from pathlib import Path
 from random import Random
 from typing import Any, NoReturn
 
+import numpy as np
 import onnx
 from google.protobuf.message import Message
 
@@ -35,9 +36,13 @@ from converter.formats.tensorflow.checkpoint import open_checkpoint
 from converter.formats.tensorflow.sorted_table import read_table
 from converter.formats.tensorflow.tensors import decode_tensor
 from converter.formats.tensorflow.wire import Cursor, masked_checksum
+from converter.ir import Builder, TensorType
+from converter.ir.dtypes import FLOAT32, INT64, STRING
 from converter.kernels.wav import decode_wav
 from converter.limits import Limits, using_limits
+from converter.ops.strings import parse_examples
 from converter.parity.recording import read_recording
+from converter.runtime import Plan
 
 FIXTURES = Path(__file__).parent.parent / "fixtures" / "files"
 HANG_SECONDS = 20
@@ -178,6 +183,16 @@ class Target:
 
 
 ARCHIVE = (mutate_bytes, mutate_document, mutate_document)
+
+
+def parse_example(path: Path) -> None:
+    keys, dtypes = (b"words", b"weights", b"ids"), (STRING, FLOAT32, INT64)
+    with Builder() as builder:
+        examples = builder.input(TensorType(STRING, [1]))
+        parsed = parse_examples.bind(examples, keys=keys, dtypes=dtypes, nonempty=())
+        Plan(builder.finish(parsed))(np.array([path.read_bytes()], STRING))
+
+
 ONNX = (partial(mutate_message, onnx.ModelProto),)
 GRAPH_DEF = (partial(mutate_message, protos.GraphDef),)
 
@@ -193,6 +208,7 @@ TARGETS = {
     "checkpoint": Target(
         "checkpoint.index", read_checkpoint, (mutate_bytes, mutate_table, mutate_table)
     ),
+    "example": Target("example.pb", parse_example),
     "wav": Target("stereo.wav", lambda path: decode_wav(path.read_bytes())),
 }
 

@@ -149,7 +149,7 @@ def ngrams(
     pad_width: int,
     keeps_short: bool,
 ) -> list[bytes]:
-    """Runs of words. A negative `pad_width` pads as far as leaves a word in each run."""
+    """Runs of words. A negative `pad_width` pads all but one place of a run."""
 
     def padded(count: int) -> list[bytes]:
         return [*[pads[0]] * count, *words, *[pads[1]] * count]

@@ -1,0 +1,74 @@
+"""Properties of all mappers and all modules together."""
+
+import ast
+import gzip
+import importlib
+import json
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from onnx.backend.test.loader import load_model_tests
+
+from converter.mapper import Mapper, registry
+from scripts.make_kernel_tables import FOLDER, TABLES
+
+ROOT = Path(__file__).parents[1]
+
+TESTED_WITH_FILES = {
+    "InitializeTableFromTextFile",
+    "InitializeTableFromTextFileV2",
+    "PlaceholderV2",
+    "ai.onnx.ml.CastMap",
+    "ai.onnx.ml.DictVectorizer",
+}
+"""Ops that no row of a table can hold, since they take files or maps."""
+
+
+def cases():
+    for path in sorted((ROOT / "tests" / "families").glob("test_*.py")):
+        module = importlib.import_module(f"tests.families.{path.stem}")
+        yield from (case for case in getattr(module, "CASES", ()) if not case.fails)
+
+
+def test_every_op_has_a_case():
+    tested = {"tensorflow": set(), "onnx": set()}
+    for case in cases():
+        tested[case.format] |= case.ops
+    with warnings.catch_warnings(action="ignore"):
+        for test in load_model_tests(kind="node"):
+            nodes = test.model.graph.node
+            tested["onnx"] |= {f"{x.domain}.{x.op_type}".lstrip(".") for x in nodes}
+    for format, ops in tested.items():
+        assert set(registry.names(format)) - ops - TESTED_WITH_FILES == set()
+
+
+def test_no_op_has_two_mappers():
+    registry.names("onnx")
+    claims, pending = Counter(), [Mapper]
+    while pending:
+        pending += (mapper := pending.pop()).__subclasses__()
+        if mapper.__module__.startswith("converter.mappings"):
+            for names in "tensorflow_names", "onnx_names":
+                claims.update((names, name) for name in vars(mapper).get(names, ()))
+    assert [name for name, count in claims.items() if count > 1] == []
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_the_writers_count_on_no_op_that_a_runtime_lacks(name):
+    stored = json.loads(gzip.decompress((FOLDER / f"{name}.json.gz").read_bytes()))
+    assert set(stored) - set(TABLES[name]()) == set()
+
+
+def test_only_the_parity_check_imports_a_framework():
+    for path in (*ROOT.glob("converter/**/*.py"), *ROOT.glob("mappings/**/*.py")):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if (
+                isinstance(node, ast.Import | ast.ImportFrom)
+                and "frameworks" not in path.parts
+            ):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                for alias in node.names:
+                    forbidden = ("tensorflow", "onnxruntime", "onnx.reference")
+                    assert not (prefix + alias.name).startswith(forbidden), path
