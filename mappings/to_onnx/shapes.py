@@ -28,6 +28,12 @@ def _check(onnx: OnnxTarget, *_: Value, message: str) -> list[Value]:
 
 @onnx_rule(ops.reshape)
 def _reshape(onnx: OnnxTarget, x: Value, sizes: Value) -> Value:
+    if sizes.constant is not None and {0, -1} <= set(sizes.constant.tolist()):
+        # ONNX's checker forbids this. Zeros cancel each other, so the rest decides.
+        total, rest = (
+            ops.reduce_prod(ops.maximum(s, 1)) for s in (ops.shape(x), sizes)
+        )
+        sizes = ops.where(sizes < 0, total // rest, sizes)
     may_be_zero = sizes.constant is None or not sizes.constant.all()
     return onnx.op("Reshape", x, sizes, allowzero=1 if may_be_zero else None)
 

@@ -42,8 +42,18 @@ def _gather(
 
 @tensorflow_rule(ops.gather_nd)
 def _gather_nd(tf: TensorFlowTarget, x: Value, indices: Value, *, wraps: bool) -> Value:
-    sizes = ops.shape(x)[: ops.dim(indices, -1)]
-    return tf.op("GatherNd", x, from_front(indices, sizes, wraps))
+    sizes, depth = ops.shape(x), ops.dim(indices, -1)
+    result = ops.gather_nd.infer(x, indices, wraps=wraps)
+
+    def gather() -> list[Value]:
+        places = from_front(indices, sizes[:depth], wraps)
+        return [tf.op("GatherNd", x, places, result=result)]
+
+    def nothing() -> list[Value]:
+        return [ops.zeros([ops.shape(indices)[:-1], sizes[depth:]], x.dtype)]
+
+    # The kernel refuses to read slices that are empty.
+    return ops.cond(ops.reduce_prod(sizes[depth:]) > 0, gather, nothing)[0]
 
 
 @tensorflow_rule(ops.scatter_nd)

@@ -43,6 +43,7 @@ GATHERS = [
     tf_op("GatherNd", M, i32([0, 4])).but(fails=True),
     tf_op("GatherNd", X, i32([1, 3], [-1, 0], [1, 1]), bad_indices_policy="IGNORE"),
     onnx_op("GatherND", M, -CELLS, opset=11),
+    onnx_op("GatherND", normal(3, 0), i64([2], [0])).but(expect=[normal(2, 0)]),
     onnx_op("GatherND", X, i64([[-1], [0]], [[1], [1]]), batch_dims=1),
     onnx_op("GatherElements", M, i64([-1, 0, 0], [2, 3, 1]), axis=-1),
     onnx_op("GatherElements", M, i32([2, 0])),

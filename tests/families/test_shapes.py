@@ -49,7 +49,8 @@ CASES = [
     tf_op("Reshape", X, fixed([4, -1], "int32")),
     tf_op("Reshape", X, i64(-1, 2, 2)),
     tf_op("Reshape", normal(0, 3), fixed([3, 0], "int32")),
-    tf_op("Reshape", normal(0, 3), i32(0, -1)).but(skip="to_onnx"),  # ONNX forbids it.
+    tf_op("Reshape", normal(0, 3), i32(0, -1)),
+    tf_op("Reshape", normal(2, 0, 3), fixed([0, -1], "int32")),
     tf_op("Reshape", X, i32(5, -1)).but(fails=True),
     tf_op("Reshape", X, i32(-1, -1)).but(fails=True),
     tf_graph("Reshape", heads, X),

@@ -47,6 +47,8 @@ class GraphWriter:
         self._tensor_names, self._node_names = Names(), Names()
         self._names: dict[Hashable, str] = {}
         self._initializers: list[TensorProto] = []
+        self._regions: list[list[TensorProto]] = []
+        """The initializers of each subgraph that is being written."""
 
         wanted = [*program.inputs, *program.state]
         inputs = [self._claim_end(name, "input") for name in wanted]
@@ -145,9 +147,12 @@ class GraphWriter:
             self._names[value] = self._tensor_names.claim(f"{name}_input_{i}")
         inputs = [value_info(self._names[value], value.type) for value in own]
         outputs = [f"{name}_output_{i}" for i in range(len(graph.outputs))]
-        return self._graph(
+        self._regions.append([])
+        proto = self._graph(
             graph, name, inputs, list(map(self._tensor_names.claim, outputs))
         )
+        proto.initializer.extend(self._regions.pop())
+        return proto
 
     def _name(self, value: Value) -> str:
         array = value.array
@@ -156,6 +161,11 @@ class GraphWriter:
         is_plain = (
             array.nbytes <= _INLINE_BYTES and array.dtype != STRING and not value.name
         )
+        if is_plain and self._regions and array.dtype == INT64:
+            # Shape inference misreads axes and sizes that it finds in an outer graph.
+            name = self._tensor_names.claim("constant")
+            self._regions[-1].append(_tensor(array, name))
+            return name
         key = (array.dtype, array.shape, array.tobytes()) if is_plain else value
         if key not in self._names:
             self._names[key] = self._tensor_names.claim(value.name or "constant")
