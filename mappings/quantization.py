@@ -25,8 +25,8 @@ class _Linear(Mapper):
 
     def granularity(self, x: Value, scale: Value) -> tuple[int | None, int]:
         """The axis and the block size. A scale of one element serves the whole of x."""
-        lacks_axis = x.rank is not None and not -x.rank <= self.axis < x.rank
-        if scale.size == 1 or (lacks_axis and scale.size is None):
+        could_be_one = scale.ndim == 1 and scale.size is None
+        if scale.size == 1 or (could_be_one and not -x.ndim <= self.axis < x.ndim):
             return None, 0
         return ops.normal_axis(self.axis, x.rank), self.block_size
 
@@ -59,7 +59,7 @@ class QuantizeLinear(_Linear):
         axis, block_size = self.granularity(x, scale)
         scale, zero = (self.fitted(given, x, axis) for given in (scale, zero))
         if self.precision is not None and is_narrow_float(self.precision):
-            divisors = quantize.spread(scale, x, axis, block_size)
+            divisors = quantize.spread(ops.cast(scale, FLOAT32), x, axis, block_size)
             x = ops.cast(x, self.precision) / ops.cast(divisors, self.precision)
             scale = ops.full(ops.shape(scale), 1, x.dtype)
         if x.dtype != scale.dtype or not is_float(x.dtype):

@@ -14,15 +14,15 @@ from converter.ir import DType, Value, constant, require
 from converter.ir.dtypes import FLOAT32, FLOAT64
 from converter.mapper import Mapper, TensorFlowNode
 from converter.ops.quantization import limits, round_to, straight_through
+from converter.ops.sampling import round_half_away
+
+_Roundings = dict[str, Callable[[Value], Value]]
+
+_LAST_INT32_IN_FLOAT32 = 2**31 - 128
 
 
 def _half_up(x: Value) -> Value:
     return ops.floor(x + 0.5)
-
-
-def _half_away(x: Value) -> Value:
-    whole = ops.floor(abs(x))
-    return ops.sign(x) * ops.where(abs(x) - whole >= 0.5, whole + 1, whole)
 
 
 def _clamped(x: Value, low: Value, high: Value) -> Value:
@@ -71,7 +71,7 @@ class FakeQuant(Mapper):
         span, count = ops.where(is_unset, 1, high - low), self.last - self.first
         step, inverse = span / count, count / span
         # The range is nudged so that zero is one of its levels.
-        zero = _half_away(ops.clip(self.first - low / step, self.first, self.last))
+        zero = round_half_away(ops.clip(self.first - low / step, self.first, self.last))
         bottom, top = (self.first - zero) * step, (self.last - zero) * step
         above = _clamped(x, bottom, top) - bottom
         steps = above / step if self.divides else above * inverse
@@ -91,8 +91,8 @@ class QuantizeAndDequantize(Mapper):
         self.last = 2 ** (bits - is_signed) - 1
         self.first = (node.bool("narrow_range") - self.last - 1) * is_signed
         self.axis, self.has_range = _axis(node), node.bool("range_given")
-        modes = {"HALF_TO_EVEN": ops.rint, "HALF_UP": _half_up}
-        self.round: Callable[[Value], Value] = node.choice("round_mode", modes)
+        modes: _Roundings = {"HALF_TO_EVEN": ops.rint, "HALF_UP": _half_up}
+        self.round = node.choice("round_mode", modes)
         self.masks_gradient = node.op.endswith("V4")
 
     def build(self, x: Value, low: Value, high: Value) -> Value:
@@ -150,9 +150,12 @@ class Quantize(_Ranged):
     def init_from_tensorflow(self, node: TensorFlowNode) -> None:
         super().init_from_tensorflow(node)
         self.least_span = node.float("ensure_minimum_range")
-        modes = {"HALF_AWAY_FROM_ZERO": _half_away, "HALF_TO_EVEN": ops.rint}
-        self.round: Callable[[Value], Value] = node.choice("round_mode", modes)
-        is_allowed = self.mode == "SCALED" or self.round is _half_away
+        modes: _Roundings = {
+            "HALF_AWAY_FROM_ZERO": round_half_away,
+            "HALF_TO_EVEN": ops.rint,
+        }
+        self.round = node.choice("round_mode", modes)
+        is_allowed = self.mode == "SCALED" or self.round is round_half_away
         require(is_allowed, "round_mode HALF_TO_EVEN needs mode SCALED")
 
     def build(self, x: Value, low: Value, high: Value) -> list[Value]:
@@ -178,9 +181,12 @@ class Quantize(_Ranged):
         scale = ops.cast(self.count / ops.cast(high - low, FLOAT64), FLOAT32)
         if self.mode == "MIN_FIRST":
             scale = ops.where(ops.equal(low, high), 0, scale)
-            return _half_away(x * scale) - (_half_away(low * scale) - self.first)
+            steps = round_half_away(x * scale) - (
+                round_half_away(low * scale) - self.first
+            )
+            return ops.minimum(steps, _LAST_INT32_IN_FLOAT32)
         steps = (_clamped(x, low, high) - low) * scale
-        return _half_away(steps + self.first) if self.first else _half_up(steps)
+        return round_half_away(steps + self.first) if self.first else _half_up(steps)
 
 
 class Dequantize(_Ranged):
@@ -203,5 +209,5 @@ class Dequantize(_Ranged):
         step = (high - low) / self.count
         if self.mode == "MIN_COMBINED":
             return ops.cast((steps - self.first) * step + low, self.dtype)
-        low = ops.where(ops.equal(low, high), low, _half_away(low / step) * step)
+        low = ops.where(ops.equal(low, high), low, round_half_away(low / step) * step)
         return (low - self.first * step) + steps * step

@@ -41,7 +41,8 @@ def limits(dtype: DType) -> tuple[float, float]:
         return np.iinfo(dtype).min, np.iinfo(dtype).max
     import ml_dtypes
 
-    found = ml_dtypes.iinfo(dtype) if is_integer(dtype) else ml_dtypes.finfo(dtype)
+    describe: Any = ml_dtypes.iinfo if is_integer(dtype) else ml_dtypes.finfo
+    found = describe(dtype)
     return float(found.min), float(found.max)
 
 
@@ -68,14 +69,13 @@ class _Linear(Primitive):
     def spread(
         self, given: Value, x: Value, axis: int | None, block_size: int
     ) -> Value:
-        """A scale or a zero point in floats, shaped to broadcast to x."""
-        given = ops.cast(given, FLOAT32)
+        """A scale or a zero point, shaped to broadcast to x."""
         if axis is None:
             return given
         if block_size:
             blocks = ops.arange(0, ops.dim(x, axis)) // block_size
             return ops.gather(given, blocks, axis)
-        return ops.along_axis(ops.broadcast_to(given, [ops.dim(x, axis)]), axis, x)
+        return ops.along_axis(ops.ensure_shape(given, [ops.dim(x, axis)]), axis, x)
 
 
 class Quantize(_Linear):
@@ -109,8 +109,9 @@ class Quantize(_Linear):
     def decompose(
         self, x: Value, scale: Value, zero: Value, *, saturate: bool, **how: Any
     ) -> Value:
-        steps = ops.cast(x, FLOAT32) / self.spread(scale, x, **how)
-        offset, (low, high) = self.spread(zero, x, **how), limits(zero.dtype)
+        steps = widened(x) / self.spread(widened(scale), x, **how)
+        offset = self.spread(ops.cast(zero, steps.dtype), x, **how)
+        low, high = limits(zero.dtype)
         if is_float(zero.dtype):
             steps = ops.clip(steps + offset, low, high) if saturate else steps + offset
         else:
@@ -145,10 +146,11 @@ class Dequantize(_Linear):
         return TensorType(scale.dtype, x.shape)
 
     def decompose(self, x: Value, scale: Value, *zero: Value, **how: Any) -> Value:
-        steps = ops.cast(x, FLOAT32)
+        factors = self.spread(widened(scale), x, **how)
+        steps = ops.cast(x, factors.dtype)
         for given in zero:
-            steps -= self.spread(given, x, **how)
-        return ops.cast(steps * self.spread(scale, x, **how), scale.dtype)
+            steps -= self.spread(ops.cast(given, steps.dtype), x, **how)
+        return ops.cast(steps * factors, scale.dtype)
 
 
 class DynamicQuantize(Primitive):
@@ -292,7 +294,8 @@ def round_to(steps: Value, zero: Value) -> Value:
 
 
 def rounded_to_bytes(x: Value) -> Value:
-    return dequantize(*dynamic_quantize.bind(x))
+    stored, scale, zero = dynamic_quantize.bind(x)
+    return dequantize(stored, scale, zero)
 
 
 def bit_fields(rows: Value, bits: int, run: int = 1) -> Value:

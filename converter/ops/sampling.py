@@ -56,7 +56,8 @@ def linear_taps(position: Value) -> list[tuple[Value, Value]]:
 
 
 def round_half_away(x: Value) -> Value:
-    return ops.sign(x) * ops.floor(abs(x) + 0.5)
+    whole = ops.floor(abs(x))  # Adding a half first would itself be rounded.
+    return ops.sign(x) * ops.where(abs(x) - whole >= 0.5, whole + 1, whole)
 
 
 def crop_positions(start: Value, end: Value, length: Value, size: Value) -> Value:

@@ -145,12 +145,25 @@ def _add(onnx: OnnxTarget, x: Value, y: Value) -> Value:
         if product.node and product.node.primitive is PURE and product.rank:
             op, inputs, attributes = call_of(product.node)
             per_channel = (1, *product.dims[1:2]) + (1,) * (product.ndim - 2)
-            is_bias = bias.constant is not None and bias.shape == per_channel
-            if is_bias and op in ("Conv", "ConvTranspose") and len(inputs) == 2:
+            vector = _vector(bias) if bias.shape == per_channel else None
+            takes_bias = op in ("Conv", "ConvTranspose") and len(inputs) == 2
+            if takes_bias and vector is not None:
                 with using_origin(product.node.origin):
-                    vector = ops.reshape(bias, [-1])
                     return onnx.op(op, *inputs, vector, **attributes)
     return onnx.op("StringConcat" if x.dtype == STRING else "Add", x, y)
+
+
+def _vector(bias: Value) -> Value | None:
+    """A bias as a vector, if it is constant or was one, as a dequantised bias is."""
+    if bias.constant is not None:
+        return ops.reshape(bias, [-1])
+    while bias.rank != 1 and bias.node and bias.node.primitive is PURE:
+        if call_of(bias.node).op not in ("Reshape", "Unsqueeze", "Transpose"):
+            break
+        bias = bias.node.inputs[0]
+        if bias.size is None or bias.size not in bias.dims:
+            return None
+    return bias if bias.rank == 1 else None
 
 
 def _pools_as_is(sliding: Sliding, size: Ints) -> bool:
