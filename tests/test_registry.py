@@ -3,6 +3,7 @@
 import ast
 import gzip
 import importlib
+import inspect
 import json
 import warnings
 from collections import Counter
@@ -16,20 +17,21 @@ from scripts.make_kernel_tables import FOLDER, TABLES
 
 ROOT = Path(__file__).parents[1]
 
-TESTED_WITH_FILES = {
-    "InitializeTableFromTextFile",
-    "InitializeTableFromTextFileV2",
-    "PlaceholderV2",
-    "ai.onnx.ml.CastMap",
-    "ai.onnx.ml.DictVectorizer",
-}
-"""Ops that no row of a table can hold, since they take files or maps."""
+TESTED_IN_WHOLE_MODELS = """
+    ConcatFromSequence Optional SequenceAt SequenceConstruct SequenceErase PlaceholderV2
+    InitializeTableFromTextFile InitializeTableFromTextFileV2 ai.onnx.ml.CastMap
+    ai.onnx.ml.DictVectorizer
+"""
+"""Ops that no row of a table can hold, since they take files, maps or sequences."""
 
 
 def cases():
     for path in sorted((ROOT / "tests" / "families").glob("test_*.py")):
-        module = importlib.import_module(f"tests.families.{path.stem}")
-        yield from (case for case in getattr(module, "CASES", ()) if not case.fails)
+        for item in vars(
+            importlib.import_module(f"tests.families.{path.stem}")
+        ).values():
+            if inspect.isfunction(item):
+                yield from (x for x in getattr(item, "cases", ()) if not x.fails)
 
 
 def test_every_op_has_a_case():
@@ -41,7 +43,7 @@ def test_every_op_has_a_case():
             nodes = test.model.graph.node
             tested["onnx"] |= {f"{x.domain}.{x.op_type}".lstrip(".") for x in nodes}
     for format, ops in tested.items():
-        assert set(registry.names(format)) - ops - TESTED_WITH_FILES == set()
+        assert set(registry.names(format)) - ops <= set(TESTED_IN_WHOLE_MODELS.split())
 
 
 def test_no_op_has_two_mappers():

@@ -35,6 +35,7 @@ def table(cases):
         ):
             {**ROUTES, "failure": failure}[route](case, tmp_path)
 
+    test.cases = cases
     return test
 
 

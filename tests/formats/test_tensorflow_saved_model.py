@@ -231,6 +231,25 @@ def test_a_text_file_beside_a_frozen_graph(tmp_path, text, columns, options):
             np.testing.assert_array_equal(got, session.run(y), strict=True)
 
 
+def test_the_first_version_of_the_text_file_op(tmp_path):
+    (tmp_path / "t.txt").write_text("fir\nelm\n")
+    raw = tf.raw_ops
+    with graph_mode() as graph, v1.Session() as session:
+        table = raw.HashTable(key_dtype=tf.string, value_dtype=tf.int64)
+        path = str(tmp_path / "t.txt")
+        fill = raw.InitializeTableFromTextFile(
+            table_handle=table, filename=path, key_index=-2, value_index=-1
+        )
+        absent = tf.constant(-1, tf.int64)
+        y = raw.LookupTableFind(
+            table_handle=table, keys=tf.constant(WORDS), default_value=absent, name="y"
+        )
+        (tmp_path / "m.pb").write_bytes(graph.as_graph_def().SerializeToString())
+        session.run(fill)
+        got = converter.load(tmp_path / "m.pb", outputs=["y"])()["y"]
+        np.testing.assert_array_equal(got, session.run(y), strict=True)
+
+
 def test_a_frozen_graph_fills_its_tables():
     with graph_mode() as graph:
         pairs = tf.lookup.KeyValueTensorInitializer(["fir", "elm"], [4, 9])
