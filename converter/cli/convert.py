@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -86,6 +87,8 @@ def command(
                 report = converter.check(
                     model, trial, **selection, **layout, **common.given(options)
                 )
+            candidate = report.candidate.replace(str(trial), str(output))
+            report = replace(report, candidate=candidate)
         if is_kept := report is None or report.ok:
             notes = save(output)
     cautions = list(dict.fromkeys(str(warning.message) for warning in caught))

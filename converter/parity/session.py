@@ -110,11 +110,14 @@ class _Check:
                 "The outputs agree on these samples, but the two files have other "
                 f"values for weights such as {next(iter(self._changed))!r}."
             )
-        label = candidate.label
+        reference, label = baseline.framework, candidate.label
+        if self._converted:
+            reference = f"the source in {reference}"
+            label = f"{self._converted_name} in {label}"
         return Report(
             self._name,
-            baseline.framework + (" (recorded)" if self._options.against else ""),
-            label if self._converted is None else f"{self._converted_name} in {label}",
+            reference + (" (recorded)" if self._options.against else ""),
+            label,
             [{n: type_of(x) for n, x in sample.items()} for sample in baseline.feeds],
             outputs,
             diagnosis,

@@ -92,6 +92,7 @@ def test_convert_says_which_opset_it_chose(graphport):
         graphport("convert model.onnx -o b.onnx --opset 21 --check --json").stdout
     )
     assert document["output"] == "b.onnx" and document["check"]["ok"]
+    assert document["check"]["candidate"].startswith("b.onnx in ONNX Runtime")
     assert onnx.load("b.onnx").opset_import[0].version == 21
 
 
