@@ -169,7 +169,9 @@ def result_type(result: Result, implied: DType | None, op: str) -> Type:
 
 
 def retyped(value: Value, dtype: DType) -> Value:
-    return ops.cast(value, dtype) if isinstance(value.type, TensorType) else value
+    # Folding a needless cast would give each reader its own copy of a shared weight.
+    is_other = isinstance(value.type, TensorType) and value.dtype != dtype
+    return ops.cast(value, dtype) if is_other else value
 
 
 def _is_lowered(node: Node) -> bool:

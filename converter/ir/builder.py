@@ -127,7 +127,9 @@ class Builder:
         node = Node(primitive, operands, attributes, outputs, self.origin)
         results = self._fold(node) or _simplify(node) or self._add(node)
         # Keys keep their operands alive, which a weight that was folded must not be.
-        if not primitive.is_random and any(r.array is None for r in results):
+        # In an export it must, or a weight that layers share would be written for each.
+        is_kept = self.lowering or any(r.array is None for r in results)
+        if is_kept and not primitive.is_random:
             self._emitted[key] = results
         return list(results)
 
