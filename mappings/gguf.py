@@ -178,7 +178,10 @@ def _iq4_xs(read: _Reader) -> Value:
 
 @cache
 def _grids() -> dict[str, Array]:
-    """The codebooks that `scripts/make_gguf_grids.py` wrote."""
+    """The format's codebooks, which are data from ggml (MIT licence).
+
+    `scripts/make_gguf_grids.py` writes the file.
+    """
     data = gzip.decompress(Path(__file__).with_name("gguf_grids.json.gz").read_bytes())
     return {name: np.array(rows, FLOAT32) for name, rows in json.loads(data).items()}
 

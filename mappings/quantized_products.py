@@ -54,15 +54,15 @@ def _scales(a_scale: Value, b_scale: Value) -> Value:
     return _per_row(widened(a_scale)) * _per_column(widened(b_scale))
 
 
-def _requantized(sums: Value, scale: Value, y_scale: Value, y_zero: Value) -> Value:
-    factor = scale / ops.scalar(widened(y_scale))
-    return round_to(ops.cast(sums, FLOAT32) * factor, y_zero)
+def _steps(sums: Value, scale: Value, y_scale: Value) -> Value:
+    """Sums that have one scale, as multiples of the result's."""
+    return ops.cast(sums, FLOAT32) * (scale / ops.scalar(widened(y_scale)))
 
 
 def _qlinear_matmul(*operands: Value) -> Value:
     a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = operands
     sums = _matmul_integer(a, b, a_zero, b_zero)
-    return _requantized(sums, _scales(a_scale, b_scale), y_scale, y_zero)
+    return round_to(_steps(sums, _scales(a_scale, b_scale), y_scale), y_zero)
 
 
 def _matmul_integer_to_float(
@@ -125,7 +125,7 @@ class QGemm(Mapper):
         scale = _scales(a_scale * self.alpha, b_scale)
         if y_scale is None:
             return ops.cast(sums, FLOAT32) * scale
-        return _requantized(sums, scale, y_scale, zero_point(y_zero, a))
+        return round_to(_steps(sums, scale, y_scale), zero_point(y_zero, a))
 
 
 class _IntegerConvolution(Mapper):
@@ -163,8 +163,8 @@ class QLinearConv(_IntegerConvolution):
     def build(self, *operands: Value) -> Value:
         x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, *bias = operands
         sums = sum(bias, self.sums(x, w, x_zero, w_zero))
-        y = _requantized(sums, _scales(ops.scalar(x_scale), w_scale), y_scale, y_zero)
-        return self.conv.layout.leave(y)
+        steps = _steps(sums, _scales(ops.scalar(x_scale), w_scale), y_scale)
+        return round_to(self.conv.layout.leave(steps), y_zero)
 
 
 class MatMulNBits(Mapper):
