@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import sys
 
@@ -50,6 +52,10 @@ def graphport(debug: bool) -> None:
 
 def main() -> None:
     """Run the command. Click's own handling would give Ctrl-C a mismatch's status."""
+    # Imports and graphs make many objects and little garbage. Searching them for
+    # cycles, now and again at exit, would take a quarter of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         sys.exit(graphport.main(prog_name="graphport", standalone_mode=False))
     except click.ClickException as error:
