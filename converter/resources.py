@@ -191,3 +191,6 @@ class TensorList:
     @property
     def dtype(self) -> DType:
         return self.items.dtype
+
+    def __add__(self, other: TensorList) -> TensorList:
+        return TensorList(ops.list_add(self.items, other.items), self.element_shape)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from functools import reduce
+from typing import Any
 
 from converter import ops
 from converter.ir import Value, constant, require
@@ -70,8 +72,8 @@ class Sum(Mapper):
     def init_from_tensorflow(self, node: TensorFlowNode) -> None:
         node.ignore("shape")
 
-    def build(self, *terms: Value) -> Value:
-        return reduce(ops.add, terms)
+    def build(self, *terms: Any) -> list[Any]:
+        return [reduce(operator.add, terms)]
 
 
 class Remainder(Mapper):

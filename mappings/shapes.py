@@ -5,11 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from converter import ops
+from converter.ir import Shape as Dims
 from converter.ir import TensorType, Value, constant, known, require, sizes_of
 from converter.ir.dtypes import FLOAT32, INT32, INT64
 from converter.ir.sizes import is_size
 from converter.ir.types import static_shape
 from converter.mapper import Mapper, OnnxNode, TensorFlowNode, formula
+from converter.resources import TensorList
 
 formula(ops.stop_gradient, tensorflow="StopGradient")
 formula(ops.broadcast_to, tensorflow="BroadcastTo")
@@ -77,7 +79,7 @@ class Size(Mapper):
 
 class Reshape(Mapper):
     tensorflow_names = onnx_names = ("Reshape",)
-    limits = "In ONNX, a size of 0 that is taken from a tensor's shape stays 0."
+    limits = "In ONNX, a run fails if a size from a shape is 0 and would copy another."
     zero_copies = False
 
     def init_from_onnx(self, node: OnnxNode) -> None:
@@ -97,6 +99,10 @@ def _copy_zeros(x: Value, sizes: Value) -> ops.Sizes:
     copied = ops.where(ops.equal(sizes, 0), own, sizes)
     if entries is None or not any(map(is_size, entries)):
         return sizes if entries and set(entries) == {-1} else copied
+    for i in range(len(entries)):
+        if _may_copy_unnoticed(x.shape, entries, i):
+            is_same = ops.not_equal(sizes[i], 0) | ops.equal(own[i], 0)
+            ops.check(is_same, "a size is 0, and would copy one that is not", sizes)
     # Entry by entry, so that those which are known stay so.
     sources = [
         own if entry == 0 else sizes if entry == -1 or is_size(entry) else copied
@@ -105,6 +111,19 @@ def _copy_zeros(x: Value, sizes: Value) -> ops.Sizes:
     if set(sources) == {sizes}:
         return sizes
     return [source[i] for i, source in enumerate(sources)]
+
+
+def _may_copy_unnoticed(shape: Dims | None, entries: Dims, axis: int) -> bool:
+    """Whether an empty tensor could take another shape if a symbolic entry were 0.
+
+    Such an entry is taken at its word, since the types that follow depend on it.
+    """
+    entry, others = entries[axis], entries[:axis] + entries[axis + 1 :]
+    if isinstance(entry, int) or not is_size(entry):
+        return False
+    if shape is not None and (axis >= len(shape) or shape[axis] % entry == 0):
+        return False
+    return not all(isinstance(other, int) and other > 0 for other in others)
 
 
 class Flatten(Mapper):
@@ -189,9 +208,12 @@ class Empty(Mapper):
 
 class ZerosLike(Mapper):
     tensorflow_names = ("ZerosLike",)
-    limits = "It takes tensors, not lists."
 
-    def build(self, x: Value) -> Value:
+    def build(self, x: Value | TensorList) -> Value | list[TensorList]:
+        if isinstance(x, TensorList):
+            # Items that are not set read as zeros.
+            holes = ops.list_new(ops.list_length(x.items), x.dtype)
+            return [TensorList(holes, x.element_shape)]
         require(isinstance(x.type, TensorType), f"it takes a tensor, not {x.type}")
         return ops.zeros_like(x)
 

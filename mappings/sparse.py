@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+import math
+from itertools import pairwise
+
 from converter import ops
 from converter.ir import Value
-from converter.ir.dtypes import INT64
+from converter.ir.dtypes import INT64, lowest
 from converter.mapper import Mapper, TensorFlowNode, formula
-from converter.ops.segments import segment_reduce, segment_sizes
+from converter.ops.segments import (
+    first_members,
+    segment_count,
+    segment_reduce,
+    segment_sizes,
+)
 from converter.ops.sorting import argsort, classify
 
 
@@ -34,6 +42,28 @@ def _add_to_dense(indices: Value, values: Value, sizes: Value, dense: Value) -> 
     return ops.scatter_nd(dense, indices, values, "add", wraps=False)
 
 
+def _add(*operands: Value) -> list[Value]:
+    a, a_values, sizes, b, b_values, b_sizes, least = operands
+    ops.check(ops.equal(sizes, b_sizes), "the shapes differ", sizes, b_sizes)
+    indices = ops.concat([a, b], 0)
+    ids = classify(indices, ascending=True)
+    count = segment_count(ids)
+    sums = segment_reduce(ops.concat([a_values, b_values], 0), ids, count)
+    # Only a sum of two values is dropped for being small.
+    kept = ops.true_places((segment_sizes(ids, count) < 2) | (abs(sums) >= least))
+    places = ops.gather(indices, first_members(ids, count), wraps=False)
+    return [*_picked(kept, places, sums), sizes]
+
+
+def _softmax(indices: Value, values: Value, sizes: Value) -> Value:
+    indices, values = _reorder(indices, values)
+    rows = classify(ops.ravel(indices[:, :-1], sizes[:-1]), ascending=True)
+    count = segment_count(rows)
+    peaks = segment_reduce(ops.stop_gradient(values), rows, count, "max", -math.inf)
+    powers = ops.exp(values - ops.gather(peaks, rows, wraps=False))
+    return powers / ops.gather(segment_reduce(powers, rows, count), rows, wraps=False)
+
+
 def _slice(
     indices: Value, values: Value, sizes: Value, start: Value, size: Value
 ) -> list[Value]:
@@ -54,6 +84,8 @@ def _dense_at(indices: Value, sizes: Value, dense: Value) -> Value:
 
 
 formula(_reorder, tensorflow="SparseReorder")
+formula(_add, tensorflow="SparseAdd")
+formula(_softmax, tensorflow="SparseSoftmax")
 formula(_slice, tensorflow="SparseSlice")
 formula(_add_to_dense, tensorflow="SparseTensorDenseAdd")
 formula(lambda i, x, *y: x + _dense_at(i, *y), tensorflow="SparseDenseCwiseAdd")
@@ -140,20 +172,45 @@ class SparseConcat(Mapper):
         return [*_reorder(moved, ops.concat(values, 0)), sizes[-1] + offsets[-1]]
 
 
-class SparseReduceSum(Mapper):
-    tensorflow_names = ("SparseReduceSum",)
+class SparseSplit(Mapper):
+    tensorflow_names = ("SparseSplit",)
 
     def init_from_tensorflow(self, node: TensorFlowNode) -> None:
-        self.keeps_axes = node.bool("keep_dims")
+        self.count = node.int("num_split")
+
+    def build(self, axis: Value, *sparse: Value) -> list[Value]:
+        sizes = sparse[-1]
+        is_cut = ops.axis_mask(axis, ops.dim(sizes, 0))
+        fits = ~is_cut | (sizes >= self.count)
+        ops.check(fits, "the axis is shorter than the number of parts", sizes)
+        least, longer = sizes // self.count, sizes % self.count
+        edges = [i * least + ops.minimum(longer, i) for i in range(self.count + 1)]
+        parts = [
+            _slice(*sparse, ops.where(is_cut, a, 0), ops.where(is_cut, b - a, sizes))
+            for a, b in pairwise(edges)
+        ]
+        return [part[i] for i in range(3) for part in parts]
+
+
+class SparseReduce(Mapper):
+    tensorflow_names = ("SparseReduceSum", "SparseReduceMax")
+
+    def init_from_tensorflow(self, node: TensorFlowNode) -> None:
+        self.keeps_axes, self.is_max = node.bool("keep_dims"), node.op.endswith("Max")
 
     def build(self, indices: Value, values: Value, sizes: Value, axes: Value) -> Value:
         check_inside(indices, sizes)
         is_summed = ops.axis_mask(axes, ops.dim(sizes, 0))
         kept = ops.where(is_summed, 1, sizes)
         places = ops.ravel(ops.where(is_summed, 0, indices), kept)
-        sums = segment_reduce(values, places, ops.reduce_prod(kept))
+        count = ops.reduce_prod(kept)
+        if self.is_max:
+            peaks = segment_reduce(values, places, count, "max", lowest(values.dtype))
+            found = ops.where(segment_sizes(places, count) > 0, peaks, 0)
+        else:
+            found = segment_reduce(values, places, count)
         shape = kept if self.keeps_axes else ops.compress(sizes, ~is_summed)
-        return ops.reshape(sums, shape)
+        return ops.reshape(found, shape)
 
 
 class SparseTensorDenseMatMul(Mapper):

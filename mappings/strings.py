@@ -8,10 +8,12 @@ from typing import Any
 
 from converter import ops
 from converter.ir import Value, constant, known_ints, require
-from converter.ir.dtypes import STRING
+from converter.ir.dtypes import INT32, INT64, STRING
 from converter.mapper import Mapper, OnnxNode, TensorFlowNode, formula
 from converter.ops import strings
 from converter.ops.lookup import lookup
+from converter.ops.segments import segment_sizes, sizes_between
+from converter.ops.sorting import argsort
 
 from .rows import as_padded, as_sparse, longest, row_splits
 
@@ -246,3 +248,55 @@ class UnicodeDecode(Mapper):
             ops.reshape(x, [-1]), **self.options
         )
         return [ops.cast(row_splits(counts), self.dtype), points, offsets][: self.count]
+
+
+def _join_rows(items: Value, counts: Value) -> Value:
+    padded = as_padded(items, counts, longest(counts), b"")
+    return strings.join_strings(padded, separator=b"")
+
+
+class UnicodeEncode(Mapper):
+    tensorflow_names = ("UnicodeEncode",)
+    limits = "It writes UTF-8."
+
+    def init_from_tensorflow(self, node: TensorFlowNode) -> None:
+        require(node.string("output_encoding") == "UTF-8", self.limits)
+        self.errors = node.string("errors")
+        self.replacement = node.int("replacement_char")
+
+    def build(self, points: Value, splits: Value) -> Value:
+        is_surrogate = (points >= 0xD800) & (points < 0xE000)
+        is_valid = (points >= 0) & (points <= 0x10FFFF) & ~is_surrogate
+        if self.errors == "strict":
+            ops.check(is_valid, "a code point is not valid", points)
+        points = ops.where(is_valid, points, self.replacement)[:, None]
+        extra = ops.reduce_sum(
+            ops.cast(points >= [0x80, 0x800, 0x10000], INT32), 1, True
+        )
+        # Four columns of six bits each. A character's first byte tells its length.
+        column = constant([3, 2, 1, 0], INT32)
+        bits = points // constant([1 << 18, 1 << 12, 1 << 6, 1], INT32)
+        lead = ops.gather(constant([0, 0xC0, 0xE0, 0xF0], INT32), extra) + bits
+        codes = ops.where(column < extra, 0x80 + bits % 64, lead)
+        table = constant([*(bytes([code]) for code in range(256)), b""], STRING)
+        parts = ops.gather(table, ops.where(column > extra, 256, codes))
+        characters = strings.join_strings(parts, separator=b"")
+        return _join_rows(characters, sizes_between(ops.as_sizes(splits)))
+
+
+class UnsortedSegmentJoin(Mapper):
+    tensorflow_names = ("UnsortedSegmentJoin",)
+    limits = "It takes a vector of strings."
+
+    def init_from_tensorflow(self, node: TensorFlowNode) -> None:
+        self.separator = node.bytes("separator")
+
+    def build(self, x: Value, ids: Value, count: Value) -> Value:
+        x, ids = ops.ensure_shape(x, [-1]), ops.as_sizes(ids)
+        order = argsort(ids)
+        x, ids = ops.gather(x, order), ops.gather(ids, order)
+        # No separator is put until a segment has some text.
+        counts, is_text = segment_sizes(ids, count), ops.not_equal(x, b"")
+        texts = row_splits(ops.cast(is_text, INT64))
+        follows = texts[:-1] > ops.gather(texts, ops.gather(row_splits(counts), ids))
+        return _join_rows(ops.where(follows, self.separator + x, x), counts)

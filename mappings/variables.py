@@ -180,3 +180,16 @@ class UpdatePart(_LikeTensorOp):
 
     def build(self, variable: Variable, *operands: Value) -> list[Variable]:
         return self.assign(variable, self.result(variable, *operands))
+
+
+def _skip_draws(generator: Variable, algorithm: Value, count: Value) -> Value:
+    """Give the state of a `tf.random.Generator`, and advance its 128-bit counter."""
+    ops.check(ops.equal(algorithm, 1), "the algorithm must be Philox", algorithm)
+    state = generator.read()
+    low = state[0] + ops.cast(count, INT64) * 256
+    carry = ops.cast((state[0] < 0) & (low >= 0), INT64)
+    generator.write(ops.stack([low, state[1] + carry, state[2]], 0))
+    return state
+
+
+formula(_skip_draws, tensorflow="RngReadAndSkip")

@@ -68,7 +68,7 @@ class Driver:
                 return []
             if self.is_repeat and node.primitive.is_random:
                 raise ConverterError(
-                    "it draws random numbers inside a branch or loop, which a gradient "
+                    "it draws random numbers in a nested region, which a gradient "
                     "must repeat. Export the model for inference, or cut this node out"
                 )
             if node not in own or self.active.isdisjoint(node.outputs):

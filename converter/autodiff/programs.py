@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from converter import ops
@@ -24,6 +24,16 @@ def gradient_program(
 ) -> Program:
     """The gradient of the sum of all elements of `of`."""
     return _differentiate(program, of, wrt, takes_cotangents=False)
+
+
+def pull_back(function: Callable[[Value], Value], x: Value, cotangent: Value) -> Value:
+    """Emit the cotangent of x, given that of `function(x)`."""
+    graph = ops.trace(lambda varied: [function(varied)], [x.type])
+    operands = [x, *(v.outer for v in graph.inputs if v.outer is not None)]
+    driver = Driver(active_values(graph, graph.inputs[:1], graph.outputs))
+    (y,), pullback = driver.linearize(graph, operands)
+    seed = ops.ensure_shape(ops.cast(cotangent, y.dtype), ops.shape(y))
+    return or_zero(pullback([seed], [None] * len(operands))[0], x)
 
 
 def _require_gradient(of: Type, name: str) -> None:

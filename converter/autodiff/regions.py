@@ -2,6 +2,7 @@
 
 The backward pass runs each region again instead of keeping its inner values. A loop
 keeps only what it carries into each step, so memory grows linearly with the steps.
+Random draws are kept too, since they would come out otherwise the second time.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from converter import ops
 from converter.autodiff.cotangents import add_cotangents, or_zero
-from converter.ir import Graph, Node, Value, as_value
+from converter.ir import Graph, Node, TensorType, Value, as_value
 from converter.ir.dtypes import INT64
 
 if TYPE_CHECKING:
@@ -26,26 +27,61 @@ def _spread(
     return [placed.get(i, other) for i, other in enumerate(others)]
 
 
+def _draws(driver: Driver, region: Graph) -> list[Value]:
+    """The random tensors of a region that no gradient passes through."""
+    return [
+        value
+        for node in region.nodes
+        if node.primitive.is_random and driver.active.isdisjoint(node.outputs)
+        for value in node.outputs
+        if isinstance(value.type, TensorType)
+    ]
+
+
+def _recording(region: Graph, draws: Sequence[Value]) -> Graph:
+    return Graph(region.inputs, region.nodes, [*region.outputs, *draws])
+
+
+def _replaying(region: Graph, draws: Sequence[Value]) -> Graph:
+    drawing = {value.node for value in draws}
+    nodes = [node for node in region.nodes if node not in drawing]
+    return Graph([*region.inputs, *draws], nodes, region.outputs)
+
+
 def linearize_if(
     driver: Driver, node: Node, operands: list[Value]
 ) -> tuple[list[Value], Pullback]:
     index, *captures = operands
     places = [i for i, value in enumerate(node.inputs[1:]) if value in driver.active]
 
+    draws = [value for branch in node.regions for value in _draws(driver, branch)]
+    count = len(node.outputs)
+
     def forward(branch: Graph) -> list[Value]:
-        return driver.linearize(branch, captures)[0]
+        own = _draws(driver, branch)
+        results = driver.linearize(_recording(branch, own), captures)[0]
+        drawn = dict(zip(own, results[count:], strict=True))
+        return [
+            *results[:count],
+            *(
+                drawn[x] if x in drawn else ops.zeros([0] * (x.rank or 0), x.dtype)
+                for x in draws
+            ),
+        ]
+
+    results = ops.switch(index, [partial(forward, b) for b in node.regions])
 
     def pullback(cotangents: Cotangents, totals: Cotangents) -> list[Value | None]:
         def backward(branch: Graph) -> list[Value]:
-            sums = driver.repeating().linearize(branch, captures)[1](
-                cotangents, totals[1:]
-            )
+            sums = driver.repeating().linearize(
+                _replaying(branch, draws), [*captures, *results[count:]]
+            )[1](cotangents, [*totals[1:], *[None] * len(draws)])
             return [or_zero(sums[i], captures[i]) for i in places]
 
         sums = ops.switch(index, [partial(backward, branch) for branch in node.regions])
         return [None, *_spread(places, sums, totals[1:])]
 
-    return ops.switch(index, [partial(forward, b) for b in node.regions]), pullback
+    return results[:count], pullback
 
 
 def linearize_while(
@@ -53,24 +89,28 @@ def linearize_while(
 ) -> tuple[list[Value], Pullback]:
     (body,) = node.regions
     going, initial, captures = ops.loop_operands(operands, body)
-    count = len(initial)
+    count, draws = len(initial), _draws(driver, body)
 
     def forward(steps: Value, *state: Value) -> list[Value]:
         carried, histories = state[:count], state[count:]
-        again, *results = driver.linearize(body, [*carried, *captures])[0]
-        return [again, steps + 1, *results, *map(ops.list_append, histories, carried)]
+        again, *results = driver.linearize(
+            _recording(body, draws), [*carried, *captures]
+        )[0]
+        longer = map(ops.list_append, histories, [*carried, *results[count:]])
+        return [again, steps + 1, *results[:count], *longer]
 
     # A history that the backward pass does not read is pruned later.
-    blanks = [ops.list_new(0, value.dtype) for value in initial]
+    blanks = [ops.list_new(0, value.dtype) for value in (*initial, *draws)]
     steps, *state = ops.loop(going, forward, [as_value(0, INT64), *initial, *blanks])
     results, histories = state[:count], state[count:]
     places = [i for i, value in enumerate(body.inputs) if value in driver.active]
 
     def backward(done: Value, *sums: Value) -> list[Value]:
-        inputs = [*(ops.list_get(h, steps - 1 - done) for h in histories), *captures]
+        kept = [ops.list_get(history, steps - 1 - done) for history in histories]
+        inputs = [*kept[:count], *captures, *kept[count:]]
         spread = _spread(places, sums, [None] * len(inputs))
         seeds = [*[None] * count, *spread[count:]]
-        found = driver.repeating().linearize(body, inputs)[1](
+        found = driver.repeating().linearize(_replaying(body, draws), inputs)[1](
             [None, *spread[:count]], seeds
         )
         return [or_zero(found[i], inputs[i]) for i in places]

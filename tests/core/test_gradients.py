@@ -145,3 +145,29 @@ def test_the_gradient_through_a_tensorflow_1_loop_is_tensorflows():
         model.vjp(case.feeds, {"y0": np.ones_like(y)}).values(), expected, strict=True
     ):
         np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("region", ["cond", "while_loop"])
+def test_a_gradient_uses_the_draws_of_its_own_forward_pass(region):
+    import tensorflow as tf
+
+    def dropped(x):
+        if region == "cond":
+            y = tf.cond(x[0] > 0, lambda: tf.nn.dropout(x, 0.5), lambda: x)
+        else:
+            (y,) = tf.while_loop(
+                lambda _: True,
+                lambda y: [tf.nn.dropout(y, 0.3)],
+                [x],
+                maximum_iterations=2,
+            )
+        return y * y / 2
+
+    case = tf_graph(region, dropped, np.ones(2000, "float32"))
+    model = converter.load(case.source()[0], outputs=["y0"])
+    found = model.vjp(case.feeds, {"y0": np.ones(2000, "float32")})["x0"]
+    # A second set of draws would keep only half as many.
+    assert 850 < np.count_nonzero(found) < 1150
+    np.testing.assert_allclose(
+        found[found > 0], 4 if region == "cond" else 0.7**-4, 1e-5
+    )

@@ -262,6 +262,19 @@ STRUCTURE = [
     tf_op("PlaceholderWithDefault", normal(2), shape=None),
 ]
 
-CASES = [*VARIABLES, *TABLES, *STRUCTURE]
+
+def skipped_twice(state):
+    handle = raw.VarHandleOp(dtype=state.dtype, shape=[3], shared_name="v")
+    found = raw.AssignVariableOp(resource=handle, value=state)
+    for _ in range(2):
+        found = after(
+            found, lambda: raw.RngReadAndSkip(resource=handle, alg=1, delta=3)
+        )
+    return found
+
+
+GENERATOR = tf_graph("RngReadAndSkip", skipped_twice, np.array([-5, 1, 7]))
+
+CASES = [*VARIABLES, *TABLES, *STRUCTURE, GENERATOR]
 
 test_case = table(CASES)

@@ -237,6 +237,17 @@ ONLY_IN_TENSORFLOW = [
 
 CASES = [
     *(case.but(refused="to_onnx") for case in ONLY_IN_TENSORFLOW),
+    tf_op(
+        "UnicodeEncode",
+        np.array([65, 0xE9, 0x20AC, 0x1F600, -1, 0xD800, 0, 0xFFFF], "int32"),
+        np.array([0, 2, 2, 8]),
+        output_encoding="UTF-8",
+    ),
+    tf_op(
+        "UnsortedSegmentJoin",
+        *(strings(["a", "", "bc", "d"]), np.array([2, 0, 2, 0]), np.int32(4)),
+        separator="+",
+    ),
     tf_op("Add", TEXT, strings("!")),
     tf_op("StringJoin", [TEXT, strings("x"), TEXT], separator="--"),
     *(

@@ -301,6 +301,8 @@ def _operand(node: Node, position: int, item: Item) -> Item:
     found = node.argument(node.signature.inputs if node.signature else (), position)
     if found is None or found[0].takes_handle or found[0].dtype == VARIANT:
         return item
+    if isinstance(item, TensorList) and node.op in ("ZerosLike", "AddN"):
+        return item  # The gradient of a loop uses these.
     if isinstance(item, Variable) and item.is_reference:
         return item.read()
     kind = "a handle" if isinstance(item, Resource) else "a TensorList"
