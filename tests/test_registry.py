@@ -27,9 +27,8 @@ TESTED_IN_WHOLE_MODELS = """
 
 def cases():
     for path in sorted((ROOT / "tests" / "families").glob("test_*.py")):
-        for item in vars(
-            importlib.import_module(f"tests.families.{path.stem}")
-        ).values():
+        module = importlib.import_module(f"tests.families.{path.stem}")
+        for item in vars(module).values():
             if inspect.isfunction(item):
                 yield from (x for x in getattr(item, "cases", ()) if not x.fails)
 
@@ -43,7 +42,8 @@ def test_every_op_has_a_case():
             nodes = test.model.graph.node
             tested["onnx"] |= {f"{x.domain}.{x.op_type}".lstrip(".") for x in nodes}
     for format, ops in tested.items():
-        assert set(registry.names(format)) - ops <= set(TESTED_IN_WHOLE_MODELS.split())
+        ops.update(TESTED_IN_WHOLE_MODELS.split())
+        assert [name for name in registry.names(format) if name not in ops] == []
 
 
 def test_no_op_has_two_mappers():

@@ -18,6 +18,7 @@ _TOLERANCES = {1: 0.13, 2: 1e-2, 4: 1e-5, 8: 1e-9}
 
 def table(cases):
     """A test of each case by each route. Pick some with `-k "Mod and gradient"`."""
+    cases = list(cases)
     rows = [
         pytest.param(case, name, id=f"{case.label}-{i}-{name}")
         for i, case in enumerate(cases)

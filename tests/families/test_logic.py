@@ -33,6 +33,7 @@ CASES = [
     tf_op("Select", normal(2, 3) > 0, ints(2, 3), ints(2, 3)),
     onnx_op("Where", ROWS, normal(2, 1), normal()),
     tf_op("CheckNumerics", normal(3), message="logits"),
+    tf_op("CheckNumericsV2", normal(3), message="logits"),
     tf_op("CheckNumericsV2", floats(1, np.inf), message="logits").but(fails=True),
     *(
         tf_op("ToBool", x)

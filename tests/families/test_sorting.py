@@ -14,6 +14,7 @@ from tests.families.cases import (
     normal,
     onnx_op,
     strings,
+    tf_graph,
     tf_op,
 )
 from tests.families.routes import table
