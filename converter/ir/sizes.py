@@ -134,6 +134,11 @@ def is_size(number: Dim) -> bool:
     return not any(symbol.signed for symbol in symbols_of(number))
 
 
+def is_exact(number: Dim) -> bool:
+    """Whether a formula is the number itself: run-time integers may overflow."""
+    return isinstance(number, int) or is_size(number) or bool(_lone_atom(number))
+
+
 def is_nonnegative(number: Dim) -> bool:
     """Whether a number is provably at least zero."""
     return all(factor >= 0 for _, factor in _terms(number)) and all(

@@ -10,7 +10,7 @@ import numpy as np
 from converter import ops
 from converter.ir import Array, Cotangent, Dim, Value, require
 from converter.ir.dtypes import is_complex, is_integer, real_dtype
-from converter.ir.sizes import is_nonnegative
+from converter.ir.sizes import is_nonnegative, is_size
 from converter.ops.elementwise import Elementwise
 
 
@@ -129,7 +129,7 @@ floor_divide: Elementwise = Elementwise(
     "floor_divide",
     _floor_divide,
     flat_vjp,
-    sizes=lambda x, y: x // y if y != 0 else None,
+    sizes=lambda x, y: x // y if y != 0 and is_size(y) else None,
 )
 floor_mod: Elementwise = Elementwise(
     "floor_mod",

@@ -12,12 +12,14 @@ from converter import ops
 from converter.ir import (
     Array,
     Cotangent,
+    Dim,
     DType,
     Operand,
     Primitive,
     TensorType,
     Value,
     contents_of,
+    fresh,
     require,
 )
 from converter.ir.dtypes import (
@@ -30,6 +32,7 @@ from converter.ir.dtypes import (
     is_float,
     real_dtype,
 )
+from converter.ir.sizes import is_exact, is_size
 from converter.ops.elementwise import Elementwise
 
 _USER_DEFINED = 2  # `dtype.isbuiltin` for those of ml_dtypes.
@@ -63,19 +66,27 @@ class Cast(Primitive):
             return x
         if x.node and x.node.primitive is self:
             source = x.node.inputs[0]
-            is_sizes = source.node and source.node.primitive is ops.shape
-            if (source.dtype, x.dtype) == (INT32, INT64) or (
-                is_sizes and x.dtype == INT32
-            ):
+            is_widened = (source.dtype, x.dtype) == (INT32, INT64)
+            if is_widened or (_is_shape(source) and x.dtype == INT32):
                 return cast(source, dtype)
         return None
 
     def contents(self, x: Value, *, dtype: DType) -> Array | None:
         contents = None if dtype == BOOL else contents_of(x)
-        if contents is None or dtype == INT64:
+        if contents is None or dtype == x.dtype or _is_shape(x):
             return contents
-        fits = all(abs(item) < 2**31 for item in contents.flat if isinstance(item, int))
-        return contents if fits else None
+        is_kept = is_exact if dtype == INT64 else _fits_int32
+        items = [n if is_kept(n) else fresh(signed=True) for n in contents.flat]
+        return np.array(items, object).reshape(contents.shape)
+
+
+def _is_shape(x: Value) -> bool:
+    return x.node is not None and x.node.primitive is ops.shape
+
+
+def _fits_int32(number: Dim) -> bool:
+    """Sizes are taken to fit, as TensorFlow takes them. Other integers may not."""
+    return abs(number) < 2**31 if isinstance(number, int) else is_size(number)
 
 
 def _complex(real: Array, imag: Array) -> Any:

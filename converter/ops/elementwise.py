@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,7 +22,11 @@ from converter.ir import (
     require,
 )
 from converter.ir.dtypes import dtype_name
+from converter.ir.sizes import is_exact
 from converter.ir.types import broadcast_shapes
+
+_MODULAR = (operator.add, operator.sub, operator.mul, operator.neg)
+"""The functions on sizes that stay true when integers overflow."""
 
 
 def alike(*operands: Operand) -> list[Value]:
@@ -94,8 +99,11 @@ class Elementwise(Primitive):
     def contents(self, *operands: Value, **_: Any) -> Any:
         if self._sizes is None:
             return None
-        given = [contents_of(x) for x in operands]
-        if any(contents is None for contents in given):
+        given = [x for x in map(contents_of, operands) if x is not None]
+        if len(given) < len(operands):
+            return None
+        items = (item for contents in given for item in contents.flat)
+        if self._sizes not in _MODULAR and not all(map(is_exact, items)):
             return None
         found = np.asarray(np.frompyfunc(self._sizes, len(given), 1)(*given), object)
         return None if any(item is None for item in found.flat) else found

@@ -25,6 +25,30 @@ def test_sizes_pass_through_shape_arithmetic():
     assert primitives(model) == ["reshape"]
 
 
+@pytest.mark.parametrize(
+    ("formula", "dtype", "x"),
+    [
+        (lambda x, to: to(to(x, "int32"), "int64") - x, "int64", 2**32 + 5),
+        (
+            lambda x, to: to(x * x, "int64") - to(x, "int64") * to(x, "int64"),
+            "int32",
+            10**5,
+        ),
+        (lambda x, to: x * 2**16 // 2**16 - x, "int32", 10**5),
+        (lambda x, to: x < x + (2**31 - 1), "int32", 10**5),
+    ],
+)
+def test_run_time_integers_overflow(formula, dtype, x):
+    feeds = {"x": np.array([x], dtype)}
+    model = build_for(lambda x: formula(x, ops.cast), feeds)
+    assert model.run(feeds)["y0"] == formula(feeds["x"], np.astype)
+
+
+def test_dividing_a_run_time_zero_by_itself_fails():
+    with pytest.raises(ConverterError, match="division by zero"):
+        build(lambda x: x // x, x=TensorType("int32", []))(x=0)
+
+
 def test_repeats_merge_and_small_constants_fold_but_parameters_do_not():
     weights = parameter("w", np.ones(6, "float32"))
     two = constant(2, "float32")
