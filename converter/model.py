@@ -19,7 +19,7 @@ from converter.limits import Limits, using_limits
 from converter.passes.parameters import expose
 from converter.passes.pipelines import for_running, frozen_for_running
 from converter.runtime import Plan
-from converter.runtime.feeds import give, take, take_feeds
+from converter.runtime.feeds import give_all, take, take_feeds
 
 Names = str | Sequence[str]
 
@@ -118,9 +118,7 @@ class Model:
             loose = TensorType(self.outputs[name].dtype, None)
             values.append(take(seed, loose, f"the cotangent of {name!r}"))
         results = plan(*values, *self._state, *self._weights_for(program))
-        return {
-            name: give(result) for name, result in zip(typed, results, strict=False)
-        }
+        return dict(zip(typed, give_all(results[: len(typed)]), strict=True))
 
     def gradient(self, of: Names | None = None, wrt: Names | None = None) -> Model:
         """A model with the same inputs, whose outputs are named after `wrt`.
@@ -193,8 +191,8 @@ class Model:
         with self._lock if program.state else nullcontext():
             results = execute(plan, [*values, *self._state, *weights])
             self._state = [_kept(value) for value in results[len(program.outputs) :]]
-        pairs = zip(program.outputs, results, strict=False)
-        return {name: give(result, program.text) for name, result in pairs}
+        outputs = give_all(results[: len(program.outputs)], program.text)
+        return dict(zip(program.outputs, outputs, strict=True))
 
     def _verified(self) -> Program:
         if not self._is_verified:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -97,17 +97,31 @@ def _as_bytes(item: object) -> bytes:
     raise TypeError(f"holds a {type(item).__name__}")
 
 
-def give(value: Any, text: bool = False) -> Any:
-    """A runtime value as users get it, sharing no memory with a feed or the model."""
+def give_all(values: Iterable[Any], text: bool = False) -> list[Any]:
+    """Runtime values as users get them. Each is free to change, for it is their own."""
+    given: set[int] = set()
+    return [_give(value, text, given) for value in values]
+
+
+def give(value: Any) -> Any:
+    return give_all([value])[0]
+
+
+def _give(value: Any, text: bool, given: set[int]) -> Any:
     if isinstance(value, PersistentList):
-        return [give(item, text) for item in list(value.items())]
+        return [_give(item, text, given) for item in list(value.items())]
     if isinstance(value, dict):
         return {_plain(k, text): _plain(item, text) for k, item in value.items()}
     if not isinstance(value, np.ndarray):
         return value
     if value.dtype == STRING:
         return np.asarray(np.frompyfunc(_plain, 2, 1)(value, text), STRING)
-    return np.require(value, requirements=["C", "W"])
+    # Feeds and weights are read-only, and so are their views.
+    owner = id(value if value.base is None else value.base)
+    if owner in given or not (value.flags.writeable and value.flags.c_contiguous):
+        return value.copy()
+    given.add(owner)
+    return value
 
 
 def _plain(item: Any, text: bool) -> Any:

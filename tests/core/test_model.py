@@ -81,6 +81,19 @@ def test_results_share_memory_with_nothing():
     ]
 
 
+def test_results_and_gradients_share_no_memory_with_each_other():
+    def formula(a, b):
+        y = (a + b) * 2
+        return [y, y, ops.reshape(y, [1, 1])]
+
+    model = build(formula, a=TensorType("float32", [1]), b=TensorType("float32", [1]))
+    feeds = {"a": [1], "b": [0]}
+    for results in model.run(feeds), model.vjp(feeds, {"y0": [1]}):
+        for result in results.values():
+            result += 1
+        assert {result.item() for result in results.values()} == {3}
+
+
 def test_a_value_is_not_overwritten_while_a_view_of_it_lives():
     def formula(x):
         fresh = x + x
