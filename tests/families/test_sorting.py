@@ -25,7 +25,17 @@ WORDS = strings(["b", "", "ab", "b", "a"])
 SCORES = floats([1, 1, 0], [1, np.inf, 0], [0, 1, 2], [1, 2, 3], [1, 2, 3])
 STEPS, NO_WEIGHTS = floats([0, 1, 1, 2, 7], [-3, 0, 0, 0, 1]), floats()
 
+
+def first_top_k(x):
+    """An op that TensorFlow builds only in a graph of an old version."""
+    import tensorflow as tf
+
+    tf.import_graph_def(tf.compat.v1.GraphDef(versions={"producer": 6}))
+    return tf.raw_ops.TopK(input=x, k=3)
+
+
 RANKING = [
+    tf_graph("TopK", first_top_k, X).but(producer=6),
     tf_op("TopKV2", X, fixed(2, "int32")),
     tf_op("TopKV2", TIES, np.int32(2), index_type="int64"),
     tf_op("TopKV2", normal(2, 3, 40), fixed(11, "int32"), sorted=False),
