@@ -35,7 +35,10 @@ def first_top_k(x):
 
 
 RANKING = [
-    tf_graph("TopK", first_top_k, X).but(producer=6),
+    # TensorFlow no longer has a kernel for it.
+    tf_graph("TopK", first_top_k, floats(1, 5, 3, 4)).but(
+        producer=6, expect=[floats(5, 4, 3), i32(1, 3, 2)]
+    ),
     tf_op("TopKV2", X, fixed(2, "int32")),
     tf_op("TopKV2", TIES, np.int32(2), index_type="int64"),
     tf_op("TopKV2", normal(2, 3, 40), fixed(11, "int32"), sorted=False),
