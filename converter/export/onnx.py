@@ -11,6 +11,7 @@ import numpy as np
 from converter import ops
 from converter.errors import ConverterError
 from converter.export import complex_pairs
+from converter.export.complex_carrying import carry_as_real
 from converter.export.foreign import PURE, RANDOM, Call
 from converter.export.target import Result, Rules, Target, result_type, retyped, stamped
 from converter.export.widening import kernel_table, widen
@@ -123,7 +124,7 @@ class OnnxTarget(Target):
     def lower(self, graph: Graph) -> Graph:
         if any(_is_switch(node) for node in graph.walk()):
             graph = rewrite(graph, _two_way)
-        return super().lower(graph)
+        return super().lower(carry_as_real(graph))
 
     def _lower(self, node: Node) -> Sequence[Value] | None:
         if node.primitive is ops.make_complex:

@@ -1,6 +1,7 @@
 import numpy as np
+import tensorflow as tf
 
-from tests.families.cases import fixed, normal, onnx_op, tf_op
+from tests.families.cases import fixed, normal, onnx_op, tf_graph, tf_op
 from tests.families.complex_ends import with_real_ends
 from tests.families.routes import table
 
@@ -20,7 +21,18 @@ def spectrum(*shape):
 
 BINS = np.fft.rfft(normal(2, 6))
 
+
+def filtered_repeatedly(x):
+    def step(z):
+        return tf.cond(x[0, 0] > 0, lambda: z * z, lambda: z + 1j)
+
+    spectra = tf.map_fn(tf.signal.rfft, x, fn_output_signature=tf.complex64)
+    (z,) = tf.while_loop(lambda _: True, step, [spectra], maximum_iterations=2)
+    return tf.signal.irfft(z)
+
+
 CASES = [
+    tf_graph("RFFT", filtered_repeatedly, np.float32([[0.1, 0.3, -0.2, 0.4]] * 2)),
     *(
         tf_op(stem + rank, waves(2, 3, 4))
         for stem in ("FFT", "IFFT")
