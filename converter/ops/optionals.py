@@ -39,7 +39,7 @@ class OptionalEmpty(Primitive):
 
 
 class OptionalOf(Primitive):
-    widens_halves = False
+    is_differentiable = widens_halves = False
 
     def infer(self, x: Value) -> OptionalType:
         return OptionalType(x.type)
@@ -64,6 +64,8 @@ class OptionalHas(Primitive):
 
 
 class OptionalGet(Primitive):
+    is_differentiable = False
+
     def infer(self, optional: Value) -> Type:
         return instantiate(_element(optional))
 
