@@ -1,4 +1,4 @@
-"""Recognise layer norm and Gelu where a file spells them out, for a run."""
+"""Recognise layer norm and Gelu where a file spells them out."""
 
 from __future__ import annotations
 

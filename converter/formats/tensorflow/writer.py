@@ -18,6 +18,7 @@ from converter.formats.tensorflow.write_checkpoint import write_checkpoint
 from converter.formats.tensorflow.write_graph import NodeWriter
 from converter.ir import Array, Graph, Program, TensorType, Type
 from converter.ir.dtypes import STRING
+from converter.passes.fuse_formulas import fuse_formulas
 from converter.passes.parameters import expose
 from converter.passes.pipelines import frozen_for_export
 
@@ -85,7 +86,8 @@ def _lowered(program: Program) -> Graph:
                 f"{name!r} is {of}, and a TensorFlow model takes and gives only tensors. "
                 "Cut the model at tensors with --inputs and --outputs"
             )
-    return TensorFlowTarget().lower(frozen_for_export(program))
+    # TensorFlow Lite has no Erf, but knows Gelu in the form that it decomposes to.
+    return TensorFlowTarget().lower(fuse_formulas(frozen_for_export(program)))
 
 
 def _is_too_large(graph: Graph) -> bool:
