@@ -33,6 +33,9 @@ from converter.ir.types import generalize, instantiate, join
 
 Body: TypeAlias = Callable[..., Sequence[Value]]
 
+_MAX_RETRACED_DEPTH = 6
+"""A body is traced until its types settle, which multiplies the work at each level."""
+
 
 class If(Primitive):
     """Run one of `branches`, which all take the operands that follow the index.
@@ -185,6 +188,11 @@ def loop(going: Operand, body: Body, initial: Sequence[Value]) -> list[Value]:
         widened = [join(*pair) for pair in zip(patterns, ends, strict=True)]
         if widened == patterns:
             break
+        require(
+            _loop_depth(graph) < _MAX_RETRACED_DEPTH,
+            "loops that collect results or change a value's shape may nest only "
+            f"{_MAX_RETRACED_DEPTH} deep. Merge some of them in the source model",
+        )
         patterns = widened
     captures = [_outer(value) for value in graph.inputs[len(initial) :]]
     pairs = enumerate(zip(graph.inputs, graph.outputs[1:], strict=False))
@@ -194,6 +202,15 @@ def loop(going: Operand, body: Body, initial: Sequence[Value]) -> list[Value]:
     types = [instantiate(pattern) for pattern in patterns]
     operands = [going, *initial, *captures]
     return current_builder().emit(while_, operands, {"body": graph}, types)
+
+
+def _loop_depth(graph: Graph) -> int:
+    depths = (
+        _loop_depth(region) + (node.primitive is while_)
+        for node in graph.nodes
+        for region in node.regions
+    )
+    return max(depths, default=0)
 
 
 def loop_over(

@@ -89,6 +89,21 @@ def test_a_loop_that_cannot_end_is_refused():
         load(LOOP % '"", ""')
 
 
+def nested_loops(depth):
+    text = "y0 = Neg(x)"
+    for i in range(1, depth + 1):
+        text = f"""y{i} = Loop(m, "") <body = b (int64 i{i}, bool go{i}) =>
+            (bool k{i}, y{i - 1}) {{ k{i} = Identity(go{i}) {text} }}>"""
+    return f"g (int64 m, float[3] x) => (y{depth}) {{ {text} }}"
+
+
+def test_loops_that_collect_results_nest_only_so_deep():
+    found = load(nested_loops(6))(m=2, x=X)["y6"]
+    assert_same(found, np.broadcast_to(-X, [2] * 6 + [3]))
+    with pytest.raises(ConverterError, match="6 deep"):
+        load(nested_loops(20))
+
+
 def test_a_carried_value_may_grow():
     text = """g (int64 m, float[3] x) => (float[?] y) <bool c = {1}> {
         y = Loop(m, c, x) <body = b (int64 i, bool go, float[?] v) =>

@@ -308,10 +308,8 @@ def test_loops_whose_types_change_at_every_level_are_bounded():
         return repeat(2, grow, tf.zeros([1]), shape_invariants=shapes) if depth else x
 
     graph, outputs = trace(nested, [X])
-    with pytest.raises(ConverterError, match="--max-nodes"):
-        converter.load(
-            graph.as_graph_def(), outputs=outputs, limits=Limits(max_nodes=9999)
-        )
+    with pytest.raises(ConverterError, match="6 deep"):
+        converter.load(graph.as_graph_def(), outputs=outputs)
 
 
 def test_an_endless_loop_is_not_run_by_the_import():
