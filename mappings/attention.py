@@ -10,7 +10,7 @@ from converter import ops
 from converter.ir import Value, constant, require
 from converter.ir.dtypes import BOOL, INT64
 from converter.mapper import Mapper, OnnxNode
-from converter.ops.activations import softmax
+from converter.ops.activations import softmax, widened
 from converter.ops.attention import (
     attention_scores,
     grouped_product,
@@ -50,6 +50,8 @@ class Attention(Mapper):
         past_value: Value | None = None,
         lengths: Value | None = None,
     ) -> list[Value]:
+        dtypes = [query.dtype, key.dtype, value.dtype, query.dtype]
+        query, key, value = map(widened, (query, key, value))
         if is_packed := query.ndim == 3:
             require(min(self.heads) > 0, "inputs of rank 3 need the numbers of heads")
             query = split_heads(query, self.heads[0])
@@ -58,8 +60,8 @@ class Attention(Mapper):
         start = constant(0, INT64)
         if past_key is not None and past_value is not None:
             start = ops.dim(past_key, 2)
-            key = ops.concat([past_key, key], 2)
-            value = ops.concat([past_value, value], 2)
+            key = ops.concat([widened(past_key), key], 2)
+            value = ops.concat([widened(past_value), value], 2)
         elif lengths is not None:
             start = per_item(lengths) - ops.dim(query, 2)
         bias = self._bias(positions(query)[:, None] + start, key, mask, lengths)
@@ -74,8 +76,9 @@ class Attention(Mapper):
             weights = self._softmax(capped + ops.where(is_blind, 0, bias))
             weights *= ops.cast(~is_blind, weights.dtype)
         y = grouped_product(ops.cast(weights, value.dtype), value)
-        y = ops.cast(merge_heads(y) if is_packed else y, query.dtype)
-        return [y, key, value, [raw, capped, biased, weights][self.shown_stage]]
+        shown = [raw, capped, biased, weights][self.shown_stage]
+        results = [merge_heads(y) if is_packed else y, key, value, shown]
+        return list(map(ops.cast, results, dtypes))
 
     def _softmax(self, scores: Value) -> Value:
         precise = ops.cast(scores, self.precision or scores.dtype)
