@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from converter import ops
 from converter.export import OnnxTarget, onnx_rule
-from converter.ir import Value
+from converter.ir import Value, constant
 from converter.ir.dtypes import INT64, STRING, is_integer
 from converter.ops import Axes
 
 onnx_rule.plain(ops.shape, "Shape")
-onnx_rule.plain(ops.broadcast_to, "Expand")
 onnx_rule.plain(ops.tile, "Tile")
 onnx_rule(ops.stop_gradient, early=True)(lambda _, x: x)
 
@@ -36,6 +37,14 @@ def _reshape(onnx: OnnxTarget, x: Value, sizes: Value) -> Value:
         sizes = ops.where(sizes < 0, total // rest, sizes)
     may_be_zero = sizes.constant is None or not sizes.constant.all()
     return onnx.op("Reshape", x, sizes, allowzero=1 if may_be_zero else None)
+
+
+@onnx_rule(ops.broadcast_to)
+def _broadcast_to(onnx: OnnxTarget, x: Value, sizes: Value) -> Value:
+    if sizes.constant is not None and not sizes.constant.all():
+        # ONNX Runtime's optimiser drops an Expand from 1 to 0 as if it did nothing.
+        return constant(np.empty(sizes.constant, x.dtype))
+    return onnx.op("Expand", x, sizes)
 
 
 @onnx_rule(ops.expand_dims)

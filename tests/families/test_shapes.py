@@ -10,11 +10,13 @@ from tests.families.cases import (
     ints,
     normal,
     onnx_op,
+    run_onnx_runtime,
     strings,
     tf_graph,
     tf_op,
 )
 from tests.families.routes import reshaped, table
+from tests.formats.onnx_text import load
 
 X = normal(2, 3, 4)
 
@@ -98,6 +100,27 @@ def test_sizes_stay_symbolic_through_shape_arithmetic():
     model = reshaped(tf_graph("Reshape", heads, X), "sizes")
     a, b, c = model.inputs["x0"].shape
     assert model.outputs["y0"].shape == (a, b * c, 1)
+
+
+def test_a_size_of_0_from_a_shape_never_gives_another_shape_than_onnx_does():
+    model = load("""g (float[1, N, 4] x) => (y) <int64[1] rest = {-1}> {
+        count = Shape<start = 1, end = 2>(x)
+        sizes = Concat<axis = 0>(count, rest)
+        y = Reshape(x, sizes)
+    }""")
+    assert model.outputs["y"].shape == model.inputs["x"].shape[1:]
+    assert model(x=np.ones((1, 3, 4)))["y"].shape == (3, 4)
+    with pytest.raises(converter.ConverterError, match="would copy"):
+        model(x=np.ones((1, 0, 4)))  # ONNX gives [1, 0], against the declared type.
+
+
+def test_an_expansion_to_nothing_survives_onnx_runtimes_optimiser(tmp_path):
+    load("""g (float[2, 1] x) => (y) <int64[2] sizes = {2, 0}> {
+        none = Expand(x, sizes)
+        y = Neg(none)
+    }""").save(path := tmp_path / "model.onnx")
+    (y,) = run_onnx_runtime(str(path), ["y"], {"x": normal(2, 1)})
+    assert y.shape == (2, 0)
 
 
 def test_ensure_shape_fails_at_run_time():
