@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from converter import ops
 from converter.export import TensorFlowTarget, tensorflow_rule
 from converter.ir import Value
 from converter.ops import special
+from converter.ops.activations import widened
 from converter.ops.einsum import einsum
 from converter.ops.scans import cumprod, cumulative_log_sum_exp
 
@@ -35,7 +38,11 @@ def _cumprod(tf: TensorFlowTarget, x: Value, *, axis: int, **flags: Any) -> Valu
 
 @tensorflow_rule(cumulative_log_sum_exp)
 def _log_sum_exp(tf: TensorFlowTarget, x: Value, *, axis: int, **flags: Any) -> Value:
-    return tf.op("CumulativeLogsumexp", x, axis, **flags)
+    # TensorFlow would round each step, skip a NaN, and make one of two infinities.
+    wide = widened(x)
+    unbounded = ops.cumsum(ops.where(wide < np.inf, 0, wide), axis, **flags)
+    totals = tf.op("CumulativeLogsumexp", wide, axis, **flags)
+    return ops.cast(ops.where(ops.equal(unbounded, 0), totals, unbounded), x.dtype)
 
 
 @tensorflow_rule(einsum)

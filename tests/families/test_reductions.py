@@ -75,6 +75,9 @@ CASES = [
     onnx_op("LogCumSumExp", RUNNING, opset=29).but(
         expect=[floats(-np.inf, -np.inf, 1000, 1000 + np.log(2), np.inf, np.inf)]
     ),
+    onnx_op("LogCumSumExp", floats(0, np.nan, 0), opset=29).but(
+        expect=[floats(0, np.nan, np.nan)]
+    ),
     tf_op("Range", *scalars(9, -2, -3, dtype="int32")),
     tf_op("Range", *scalars(0.5, 2, 0.4, dtype="float32")),
     tf_op("Range", *scalars(3, 0, 1, dtype="int32")).but(fails=True),
