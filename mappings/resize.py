@@ -27,7 +27,7 @@ from converter.ops.resize import (
     tensorflow_interpolation,
     whole_factor,
 )
-from converter.ops.sampling import crop_positions
+from converter.ops.sampling import crop_positions, round_half_away
 
 # With a denominator up to this, a float32 product with an image's size is exact.
 _SHORT_FRACTION = 64
@@ -168,7 +168,7 @@ class Resize(Mapper):
         exact = FLOAT64 if x.dtype.itemsize > 4 else FLOAT32
         y, bounds = self._resize(ops.cast(x, exact), *given), np.iinfo(x.dtype)
         # ONNX Runtime rounds integers only when it antialiases.
-        y = ops.rint(y) if self.how.antialias else y
+        y = round_half_away(y) if self.how.antialias else y
         return ops.cast(ops.clip(y, bounds.min, bounds.max), x.dtype)
 
     def _resize(

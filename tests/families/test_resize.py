@@ -136,6 +136,14 @@ CASES = [
     by_scales(normal(2, 2), [1, -1]).but(fails=True),
     onnx_op("CenterCropPad", normal(5, 2, 3), fixed([2, 5], "int64"), axes=[0, -2]),
     onnx_op("CenterCropPad", ints(3, 6), np.int64([4, 3])),
+    onnx_op(
+        "Resize",
+        np.arange(1, 17, dtype="uint8").reshape(1, 1, 4, 4),
+        None,
+        fixed([1, 1, 0.6, 0.6], "float32"),
+        mode="linear",
+        antialias=1,
+    ),
 ]
 
 test_case = table(CASES)
