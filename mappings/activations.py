@@ -158,7 +158,7 @@ class GatedLinearUnit(Mapper):
 
 
 def _hardmax(x: Value, axis: int) -> Value:
-    places = ops.along_axis(ops.arange(0, ops.dim(x, axis)), axis, like=x)
+    places = ops.counting(x, axis)
     peaks = ops.expand_dims(ops.argmax(x, axis), axis)
     return ops.cast(ops.equal(places, peaks), x.dtype)
 

@@ -15,7 +15,7 @@ class _Bins(Mapper):
     def init_from_tensorflow(self, node: TensorFlowNode) -> None:
         self.is_binary = node.bool("binary_output", False)
         self.weights = node.take_input(-1)
-        self.size = ops.scalar(ops.cast(node.take_input(-1), INT64))
+        self.size = ops.as_integer(node.take_input(-1))
 
     def count(self, values: Value, rows: Value, row_count: Value) -> Value:
         """A row of bins for each of `row_count`. `rows` says which each value is in."""

@@ -16,10 +16,6 @@ _RIGHT_ALIGNED = {
 }
 
 
-def _index(x: Operand) -> Value:
-    return ops.scalar(ops.cast(x, INT64))
-
-
 def _diagonal_numbers(x: Value) -> Value:
     """For each place in x's matrices, the diagonal that it is on."""
     return ops.arange(0, ops.dim(x, -1)) - ops.arange(0, ops.dim(x, -2))[:, None]
@@ -149,7 +145,7 @@ class MatrixDiag(_Banded):
         fill: Value | None = None,
     ) -> Value:
         band, length = self.band, ops.dim(packed, -1)
-        asked = ops.as_sizes([_index(rows), _index(columns)])
+        asked = ops.as_sizes([ops.as_integer(rows), ops.as_integer(columns)])
         least = length + ops.maximum(ops.as_sizes([-band.high, band.low]), 0)
         is_free = ops.equal(asked, -1)
         square = ops.maximum(least[0], least[1])
@@ -186,7 +182,8 @@ class MatrixBandPart(Mapper):
     tensorflow_names = ("MatrixBandPart", "BatchMatrixBandPart")
 
     def build(self, x: Value, below: Value, above: Value) -> Value:
-        below, above, numbers = _index(below), _index(above), _diagonal_numbers(x)
+        below, above = ops.as_integer(below), ops.as_integer(above)
+        numbers = _diagonal_numbers(x)
         for count, axis in [(below, -2), (above, -1)]:
             fits = count <= ops.dim(x, axis)
             ops.check(fits, "the band is wider than the matrix", count)
@@ -203,7 +200,7 @@ class Trilu(Mapper):
         self.is_upper = node.bool("upper")
 
     def build(self, x: Value, k: Value | None = None) -> Value:
-        edge, numbers = _index(0 if k is None else k), _diagonal_numbers(x)
+        edge, numbers = ops.as_integer(0 if k is None else k), _diagonal_numbers(x)
         is_kept = numbers >= edge if self.is_upper else numbers <= edge
         return ops.where(is_kept, x, zero(x.dtype))
 

@@ -200,7 +200,7 @@ class GroupQueryAttention(Mapper):
     ) -> list[Value]:
         _refuse_inputs("a quantised cache, or a norm of queries and keys,", *extras[:4])
         query, key, value = self._heads(query, key, value)
-        total, ends = ops.scalar(ops.cast(total, INT64)), per_item(last_places) + 1
+        total, ends = ops.as_integer(total), per_item(last_places) + 1
         fresh = extras[4] if len(extras) > 4 else None
         count = (
             ops.minimum(ends, ops.dim(query, 2)) if fresh is None else per_item(fresh)

@@ -121,7 +121,7 @@ class OneHot(Mapper):
         node.inputs += [off_and_on[1], off_and_on[0]]
 
     def build(self, indices: Value, depth: Value, on: Value, off: Value) -> Value:
-        depth, indices = ops.scalar(ops.cast(depth, INT64)), ops.cast(indices, INT64)
+        depth, indices = ops.as_integer(depth), ops.cast(indices, INT64)
         ops.check(depth >= 0, "the depth is negative", depth)
         if self.wraps:
             indices = ops.where(indices < 0, indices + depth, indices)

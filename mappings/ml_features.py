@@ -29,7 +29,7 @@ def listed(node: OnnxNode, stem: str) -> Array:
 def as_rows(x: Value) -> Value:
     """A matrix with one sample a row. A vector is one sample."""
     if x.rank is None:
-        return ops.reshape(x, [ops.reduce_prod(ops.shape(x)[:-1]), ops.dim(x, -1)])
+        return ops.as_matrix(x)
     require(x.rank in (1, 2), f"it takes a vector or a matrix, not {x.type}")
     return x[None] if x.rank == 1 else x
 

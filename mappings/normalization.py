@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import ClassVar
+
 from converter import ops
 from converter.ir import Value, require
 from converter.ir.dtypes import FLOAT32, FLOAT64, INT32
@@ -41,7 +44,7 @@ class _Stashing(Mapper):
 
 
 class LayerNormalization(_Stashing):
-    onnx_names = (
+    onnx_names: ClassVar[Sequence[str]] = (
         "LayerNormalization",
         "RMSNormalization",
         "SimplifiedLayerNormalization",
@@ -82,7 +85,7 @@ class LayerNormalization(_Stashing):
 
 
 class SkipLayerNormalization(LayerNormalization):
-    onnx_names = (  # type: ignore[assignment]
+    onnx_names = (
         "com.microsoft.SkipLayerNormalization",
         "com.microsoft.SkipSimplifiedLayerNormalization",
     )

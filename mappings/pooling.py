@@ -12,7 +12,7 @@ from converter.kernels.windows import Ints
 from converter.mapper import Mapper, OnnxNode, TensorFlowNode, formula
 from converter.ops.activations import widened
 from converter.ops.pooling import average_pool, max_pool, max_pool_indices
-from converter.ops.windows import Sliding, counting, flat_index
+from converter.ops.windows import Sliding, flat_index
 
 from .windows import Layout, onnx_sliding, tensorflow_padding, tensorflow_sliding
 
@@ -101,7 +101,7 @@ class MaxPool(_Pooling):
             axes = range(self.layout.rank)[::-1]
             found = [places // ops.reduce_prod(sizes[i + 1 :]) % sizes[i] for i in axes]
             places = flat_index(found, [sizes[i] for i in axes[1:]])
-        coordinates = [counting(places, 0), counting(places, -1), places]
+        coordinates = [ops.counting(places, 0), ops.counting(places, -1), places]
         return flat_index(coordinates, [ops.dim(x, -1), ops.reduce_prod(sizes)])
 
 
@@ -121,9 +121,10 @@ class MaxPoolWithArgmax(_Pooling):
 
     def build(self, x: Value) -> list[Value]:
         places = max_pool_indices(x, self.size, self.sliding)
-        indices = places * ops.dim(x, -1) + counting(places, -1)
+        indices = places * ops.dim(x, -1) + ops.counting(places, -1)
         if self.counts_batch:
-            indices = indices + counting(places, 0) * ops.reduce_prod(ops.shape(x)[1:])
+            per_image = ops.reduce_prod(ops.shape(x)[1:])
+            indices = indices + ops.counting(places, 0) * per_image
         return [
             max_pool(x, self.size, self.sliding),
             ops.cast(indices, self.index_dtype),

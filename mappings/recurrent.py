@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 from converter import ops
 from converter.ir import Value, require
-from converter.ir.dtypes import INT64
 from converter.mapper import Mapper, OnnxNode, TensorFlowNode, formula
 from converter.ops import recurrent
 from converter.ops.recurrent import ACTIVATIONS, DIRECTIONS, Activation, gates, scan
@@ -160,7 +159,7 @@ class BlockLstm(_BlockLstm):
     ) -> list[Value]:
         *peepholes, bias = rest
         x = ops.ensure_shape(x, [-1, -1, -1])
-        length, time = ops.scalar(ops.cast(length, INT64)), ops.dim(x, 0)
+        length, time = ops.as_integer(length), ops.dim(x, 0)
         ops.check((length >= 0) & (length <= time), "seq_len_max is out of range")
         from_input, from_state = w[: ops.dim(x, 2)], w[ops.dim(x, 2) :]
 

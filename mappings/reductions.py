@@ -17,20 +17,17 @@ from converter.ir.dtypes import (
 )
 from converter.mapper import Mapper, OnnxNode, TensorFlowNode, formula
 from converter.ops import Axes
+from converter.ops.activations import widened
 from converter.ops.scans import cumprod, cumulative_log_sum_exp
 
 _Reducer: TypeAlias = Callable[[Value, Axes | None, bool], Value]
-
-
-def _widened(x: Value) -> Value:
-    return ops.cast(x, FLOAT32) if is_narrow_float(x.dtype) else x
 
 
 def _sum_of(
     term: Callable[[Value], Value], finish: Callable[[Value], Value] | None = None
 ) -> _Reducer:
     def reduce(x: Value, axes: Axes | None, keepdims: bool) -> Value:
-        total = ops.reduce_sum(term(_widened(x)), axes, keepdims)
+        total = ops.reduce_sum(term(widened(x)), axes, keepdims)
         if finish is not None:
             total = finish(ops.cast(total, FLOAT64) if is_integer(x.dtype) else total)
         return ops.cast(total, x.dtype)
@@ -39,7 +36,7 @@ def _sum_of(
 
 
 def _log_sum_exp(x: Value, axes: Axes | None, keepdims: bool) -> Value:
-    wide = ops.cast(x, FLOAT64) if is_integer(x.dtype) else _widened(x)
+    wide = ops.cast(x, FLOAT64) if is_integer(x.dtype) else widened(x)
     return ops.cast(ops.log_sum_exp(wide, axes, keepdims), x.dtype)
 
 

@@ -26,7 +26,7 @@ def _neutral(reduction: str, dtype: DType) -> Array:
 
 
 def _count(given: Value) -> Value:
-    count = ops.scalar(ops.cast(given, INT64))
+    count = ops.as_integer(given)
     ops.check(count >= 0, "the number of segments is negative", count)
     return count
 

@@ -46,7 +46,7 @@ def _generate(count: Value, item: Callable[[Value], Value], dtype: DType) -> Val
 
 def _index(position: Value, sequence: Value, past_end: int = 0) -> Value:
     """A position counted from the front."""
-    position, length = ops.scalar(ops.cast(position, INT64)), ops.list_length(sequence)
+    position, length = ops.as_integer(position), ops.list_length(sequence)
     is_within = (position >= -length) & (position < length + past_end)
     ops.check(is_within, "a position is outside a sequence of length", position, length)
     return ops.where(position < 0, position + length, position)

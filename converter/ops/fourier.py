@@ -78,7 +78,7 @@ class Irfft(Primitive):
     allocates = True
 
     def __call__(self, x: Value, length: Operand, axis: int = -1) -> Value:
-        length = ops.scalar(ops.cast(length, INT64))
+        length = ops.as_integer(length)
         return self.bind(x, length, axis=ops.normal_axis(axis, x.rank))[0]
 
     def infer(self, x: Value, length: Value, *, axis: int) -> TensorType:

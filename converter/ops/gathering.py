@@ -236,8 +236,7 @@ def _other_factors(x: Value, indices: Value, updates: Value) -> Value:
 
 def positions(like: Value, axis: int) -> Value:
     """Each element's own coordinate along one axis."""
-    steps = ops.along_axis(ops.arange(0, ops.dim(like, axis)), axis, like)
-    return ops.broadcast_to(steps, ops.shape(like))
+    return ops.broadcast_to(ops.counting(like, axis), ops.shape(like))
 
 
 def _element_coordinates(indices: Value, axis: int) -> Value:

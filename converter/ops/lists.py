@@ -38,17 +38,13 @@ from converter.ir.sizes import is_nonnegative, is_size
 from converter.ir.types import VARYING, instantiate, join
 from converter.kernels.persistent_list import PersistentList
 from converter.ops.axes import normal_axis
-from converter.ops.shapes import Sizes, as_sizes
+from converter.ops.shapes import Sizes, as_integer, as_sizes
 
 
 def list_type(items: Value) -> ListType:
     if not isinstance(items.type, ListType):
         raise ConverterError(f"it needs a list, but is given {items.type}")
     return items.type
-
-
-def _number(operand: Operand) -> Value:
-    return ops.scalar(ops.cast(operand, INT64))
 
 
 def _length(count: Value) -> Dim:
@@ -110,7 +106,7 @@ class ListNew(ListPrimitive):
     is_differentiable = False
 
     def __call__(self, length: Operand, dtype: DTypeLike) -> Value:
-        return self.bind(_number(length), dtype=np.dtype(dtype))[0]
+        return self.bind(as_integer(length), dtype=np.dtype(dtype))[0]
 
     def infer(self, length: Value, *, dtype: DType) -> ListType:
         count = _length(length)
@@ -138,7 +134,7 @@ class ListGet(ListPrimitive):
     def __call__(
         self, items: Value, index: Operand, hole_shape: Sizes | None = None
     ) -> Value:
-        return self.bind(items, _number(index), *_hole_operand(hole_shape))[0]
+        return self.bind(items, as_integer(index), *_hole_operand(hole_shape))[0]
 
     def infer(self, items: Value, index: Value, *hole_shape: Value) -> Type:
         return instantiate(_item_type(list_type(items), hole_shape))
@@ -167,7 +163,7 @@ class ListSet(ListPrimitive):
     """The list with one item replaced. With no item, it gets a hole there."""
 
     def __call__(self, items: Value, index: Operand, *item: Value) -> Value:
-        return self.bind(items, _number(index), *item)[0]
+        return self.bind(items, as_integer(index), *item)[0]
 
     def infer(self, items: Value, index: Value, *item: Value) -> ListType:
         of = list_type(items)
@@ -208,7 +204,7 @@ class ListResize(ListPrimitive):
     """Cut a list short, or extend it with holes."""
 
     def __call__(self, items: Value, length: Operand) -> Value:
-        return self.bind(items, _number(length))[0]
+        return self.bind(items, as_integer(length))[0]
 
     def infer(self, items: Value, length: Value) -> ListType:
         of, count = list_type(items), _length(length)
@@ -298,7 +294,7 @@ class ListConcat(ListPrimitive):
             stop = start + ops.dim(list_get(items, i), axis)
             return [stop, list_append(pieces, ops.slice_axis(grad, axis, start, stop))]
 
-        initial = [_number(0), list_new(0, grad.dtype)]
+        initial = [as_integer(0), list_new(0, grad.dtype)]
         return [ops.for_loop(list_length(items), cut, initial)[1]]
 
 

@@ -18,7 +18,7 @@ from converter.ir.dtypes import INT64, is_float, lowest
 from converter.kernels import pooling as kernels
 from converter.kernels.windows import Ints
 from converter.ops.convolution import conv_transpose
-from converter.ops.windows import Sliding, counting, flat_index
+from converter.ops.windows import Sliding, flat_index
 
 
 class Pool(Primitive):
@@ -49,7 +49,7 @@ class MaxPool(Pool):
         sliding = Sliding(**how)
         places = max_pool_indices(x, size, sliding)
         flat = flat_index(
-            [counting(places, 0), places, counting(places, -1)],
+            [ops.counting(places, 0), places, ops.counting(places, -1)],
             [ops.reduce_prod(sliding.spatial(x)), ops.dim(x, -1)],
         )
         grad, flat = ops.reshape(grad, [-1]), ops.reshape(flat, [-1])

@@ -73,7 +73,7 @@ class Matmul(Primitive):
         )
         to_a = ops.sum_to_shape(to_a, ops.shape(a))
         if b.rank == 2 and not flip_a:  # One product sums over the batch too.
-            a, grad = _as_matrix(a), _as_matrix(grad)
+            a, grad = ops.as_matrix(a), ops.as_matrix(grad)
         to_b = matmul(grad, a, True, flip_a) if flip_b else matmul(a, grad, not flip_a)
         return [to_a, ops.sum_to_shape(to_b, ops.shape(b))]
 
@@ -83,15 +83,11 @@ def _largest_sum(a: Array, b: Array) -> int:
     return int(math.prod(peaks) * a.shape[-1])
 
 
-def _product(a: Array, b: Array) -> Array:
+def _product(a: Array, b: Array) -> Any:
     if a.ndim > 2 and b.ndim == 2:
         rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
-        return np.matmul(rows, b).reshape(*a.shape[:-1], b.shape[-1])  # type: ignore[no-any-return]
-    return np.matmul(a, b)  # type: ignore[no-any-return]
-
-
-def _as_matrix(x: Value) -> Value:
-    return ops.reshape(x, [ops.reduce_prod(ops.shape(x)[:-1]), ops.dim(x, -1)])
+        return np.matmul(rows, b).reshape(*a.shape[:-1], b.shape[-1])
+    return np.matmul(a, b)
 
 
 matmul: Matmul = Matmul("matmul")

@@ -64,6 +64,11 @@ def as_sizes(sizes: Sizes) -> Value:
     return ops.concat([as_sizes(p if isinstance(p, Value) else [p]) for p in sizes], 0)
 
 
+def as_integer(number: Operand) -> Value:
+    """An int64 scalar, from any tensor of one element."""
+    return scalar(ops.cast(number, INT64))
+
+
 def shape_from(sizes: Value) -> Shape | None:
     """The shape that an operand gives, for a type rule."""
     found = sizes_of(sizes)
@@ -147,7 +152,7 @@ class ExpandDims(Movement):
 
     def infer(self, x: Value, *, axes: Axes) -> TensorType:
         if x.shape is None:
-            return x.type  # type: ignore[return-value]
+            return TensorType(x.dtype, None)
         sizes = list(x.shape)
         for axis in sorted(normal_axes(axes, len(sizes) + len(axes))):
             sizes.insert(axis, 1)
@@ -323,6 +328,21 @@ def along_axis(vector: Value, axis: int, like: Value) -> Value:
     """Shape a vector so that it broadcasts along one axis of `like`."""
     trailing = -1 - axis if axis < 0 else rank(like) - 1 - axis
     return reshape(vector, [dim(vector, 0), full([trailing], 1, INT64)])
+
+
+def counting(x: Value, axis: int) -> Value:
+    """0, 1, 2 and so on along one axis of x, ready to broadcast against it."""
+    return along_axis(arange(0, dim(x, axis)), axis, x)
+
+
+def flat_places(x: Value) -> Value:
+    """Each element's own row-major index."""
+    return reshape(arange(0, size(x)), shape(x))
+
+
+def as_matrix(x: Value) -> Value:
+    """The rows along the last axis, one below the other."""
+    return reshape(x, [ops.reduce_prod(shape(x)[:-1]), dim(x, -1)])
 
 
 def vector_of(values: Sequence[Operand]) -> Value:

@@ -169,8 +169,3 @@ def flat_index(coordinates: Sequence[Value], sizes: Sequence[Value]) -> Value:
     for coordinate, size in zip(coordinates[1:], sizes, strict=True):
         index = index * size + coordinate
     return index
-
-
-def counting(x: Value, axis: int) -> Value:
-    """0, 1, 2 and so on along one axis of x, ready to broadcast against it."""
-    return ops.along_axis(ops.arange(0, ops.dim(x, axis)), axis, x)

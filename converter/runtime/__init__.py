@@ -1,5 +1,5 @@
 """Plans a graph once and runs it on NumPy."""
 
-from converter.runtime.plan import Plan, profile
+from converter.runtime.plan import Plan
 
-__all__ = ["Plan", "profile"]
+__all__ = ["Plan"]

@@ -14,7 +14,6 @@ from converter.ir import Graph, Kernel, Node, Origin, Value
 from converter.ir.dtypes import is_narrow_float
 from converter.passes.decompose import decompose
 
-
 # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it
 # returns each to the system, and a run can spend half of its time on page faults.
 np.empty(31 << 20, np.uint8)
@@ -94,13 +93,6 @@ class Plan:
             return self._run([clocked(step) for step in self._steps], inputs), dict(
                 seconds
             )
-
-
-def profile(graph: Graph, inputs: Sequence[Any]) -> dict[Origin, float]:
-    """The seconds that each source node takes in a warm run. A loop counts as one."""
-    plan = Plan(graph)
-    plan(*inputs)
-    return plan.timed(inputs)[1]
 
 
 def _can_hold(value: Value, node: Node) -> bool:

@@ -16,7 +16,7 @@ def _gather(
 ) -> Value:
     if x.dtype == STRING and x.rank != 1:
         # ONNX Runtime copies only the first string of each slice.
-        places = ops.reshape(ops.arange(0, ops.size(x)), ops.shape(x))
+        places = ops.flat_places(x)
         return onnx.op("Gather", ops.flatten(x), ops.gather(places, indices, axis))
     return onnx.op("Gather", x, indices, axis=axis)
 

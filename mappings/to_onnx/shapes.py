@@ -108,5 +108,5 @@ def _pad(onnx: OnnxTarget, x: Value, widths: Value, fill: Value) -> Value:
     if x.dtype != STRING:
         return onnx.op("Pad", x, ops.as_sizes(ops.transpose(widths, (1, 0))), fill)
     # There is no kernel for strings, so pad their places and look those up.
-    places = ops.pad(ops.reshape(ops.arange(0, ops.size(x)), ops.shape(x)), widths, -1)
+    places = ops.pad(ops.flat_places(x), widths, -1)
     return ops.gather(ops.concat([ops.reshape(x, [-1]), fill[None]], 0), places)
