@@ -58,6 +58,9 @@ class OnnxSlice(Mapper):
             # Going backwards from before the first element still takes that one.
             first = -ops.gather(ops.shape(x), axes)
             starts = ops.where((steps < 0) & (starts < first), first, starts)
+            # ONNX Runtime reads the largest integer as "to the end" in both directions.
+            is_open = ops.equal(stops, 2**31 - 1) | ops.equal(stops, 2**63 - 1)
+            stops = ops.where((steps < 0) & is_open, -ops.END, stops)
         if (listed := known(axes)) is not None:
             return ops.strided_slice(x, starts, stops, listed.flat, steps)
         starts, stops, steps = (

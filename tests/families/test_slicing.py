@@ -53,6 +53,8 @@ CASES = [
     onnx_op("Slice", X, i64(-1, 0), i64(-FAR, 2), i64(2, -2), i64(-2, 1)),
     onnx_op("Slice", X, i32(-9), i32(-9), fixed([1], "int32"), i32(-1)),
     onnx_op("Slice", X, fixed([-9]), fixed([-FAR]), fixed([1]), fixed([-1])),
+    onnx_op("Slice", X, fixed([-1]), fixed([2**63 - 1]), fixed([1]), fixed([-1])),
+    onnx_op("Slice", X, i32(1), i32(2**31 - 1), fixed([2], "int32"), i32(-1)),
     tf_op("Pad", M, fixed([[1, 0], [2, 1]], "int32")),
     tf_op("Pad", M, i32([1, -1], [0, 0])).but(fails=True),
     tf_op("PadV2", M, i64([1, 0], [0, 2]), normal()),
