@@ -12,17 +12,15 @@ from converter.ir import Array
 from converter.kernels import depthwise, winograd
 from converter.kernels.convolution import convolve
 from converter.kernels.depthwise import along_line
-from converter.kernels.threads import for_each, thread_count
+from converter.kernels.threads import for_each
 from converter.kernels.windows import Ints, Window
 
 # Below these, Winograd's transforms and larger weights cost more than they save.
 _WINOGRAD_CHANNELS = 24
 _WINOGRAD_PIXELS = 400
 
-# A band of a depthwise convolution's input should fit in a core's cache, and be worth
-# waking a thread for.
+# A band of a depthwise convolution's input should fit in a core's cache.
 _MAX_BAND = 250_000
-_MIN_BAND = 30_000
 
 _Run: TypeAlias = Callable[[Array, Array | None], Array]
 _Part: TypeAlias = tuple[slice, slice]
@@ -121,7 +119,7 @@ class _Finish:
 
 
 class _Depthwise:
-    """Works a band at a time, on several threads, since BLAS has no part in it."""
+    """Works a band at a time, with threads if there are many bands."""
 
     def __init__(
         self, filters: Array, window: Window, given: Ints, shape: Ints, finish: _Finish
@@ -150,8 +148,7 @@ class _Depthwise:
 
 def _parts(batch: int, height: int, elements: int) -> list[_Part]:
     """Split into runs of whole images, or else each image into runs of rows."""
-    threads = max(min(thread_count(), elements // _MIN_BAND), 1)
-    count = math.ceil(elements / _MAX_BAND / threads) * threads
+    count = math.ceil(elements / _MAX_BAND)
     if count <= batch:
         return [(images, slice(None)) for images in _runs(batch, count)]
     bands = _runs(height, min(math.ceil(count / batch), height))

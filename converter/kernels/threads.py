@@ -13,6 +13,8 @@ import numpy as np
 _T = TypeVar("_T")
 
 _MAX_THREADS = 4  # More only queue up for the GIL.
+# BLAS's threads spin between calls, so a helper is slow to get a core of its own.
+_PARTS_A_THREAD = 4
 
 
 @cache
@@ -42,7 +44,7 @@ def for_each(work: Callable[[_T], None], parts: Sequence[_T]) -> None:
             else:
                 done.put(None)
 
-    for _ in range(min(len(parts), thread_count()) - 1):
+    for _ in range(min(len(parts) // _PARTS_A_THREAD, thread_count()) - 1):
         _helpers(os.getpid()).put(drain)
     drain()
     for error in [done.get() for _ in parts]:
