@@ -128,6 +128,9 @@ class Reshape(Movement):
         target = self.infer(x, sizes).shape
         if target is None or x.shape is None:
             return None
+        given = sizes_of(sizes) or ()
+        if given != x.shape and not all(is_size(s) or s == -1 for s in given):
+            return None  # A size that comes at run time may be wrong, and must fail.
         if target == x.shape:
             return x
         if x.node and x.node.primitive in (reshape, expand_dims, squeeze):

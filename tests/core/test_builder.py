@@ -49,6 +49,15 @@ def test_dividing_a_run_time_zero_by_itself_fails():
         build(lambda x: x // x, x=TensorType("int32", []))(x=0)
 
 
+def test_a_reshape_to_a_wrong_run_time_size_fails():
+    model = build(
+        lambda x, n: ops.reshape(x, [n, 6]), x=BATCH, n=TensorType("int64", [])
+    )
+    assert model(x=np.ones((2, 6)), n=-1)["y0"].shape == (2, 6)
+    with pytest.raises(ConverterError, match="cannot reshape"):
+        model(x=np.ones((2, 6)), n=3)
+
+
 def test_repeats_merge_and_small_constants_fold_but_parameters_do_not():
     weights = parameter("w", np.ones(6, "float32"))
     two = constant(2, "float32")
