@@ -38,7 +38,7 @@ def load(
     """Import a model from a path, the bytes of a file, or an ONNX or TensorFlow proto.
 
     `inputs` and `outputs` cut the graph at any tensors. `signature` and `tags` choose
-    within a SavedModel. `shapes` narrows the types of inputs, and `constants` fixes them.
+    within a SavedModel. `shapes` narrows the inputs' types, and `constants` fixes them.
     """
     inputs, outputs, tags = (
         None if x is None else _listed(x) for x in (inputs, outputs, tags)
@@ -133,7 +133,9 @@ class Model:
         sources = self._sources(self._float_inputs() if wrt is None else _listed(wrt))
         with using_limits(self._limits):
             program = gradient_program(program_of(self), outputs, sources)
-        return Model(program, self._source, self._limits)
+        model = Model(program, self._source, self._limits)
+        model._state = self._state
+        return model
 
     def with_parameters(self, parameters: Mapping[str, Any]) -> Model:
         """A model with new values for some parameters. It shares this one's plans."""
@@ -159,9 +161,9 @@ class Model:
     ) -> list[str]:
         """Write the model, and return notes on what was chosen or renamed.
 
-        `format` is "gport", "onnx", "graph_def" or "saved_model", and by default follows
-        the suffix. `channels_first` names inputs and outputs whose last axis should
-        become the second; `channels_last` does the reverse.
+        `format` is "gport", "onnx", "graph_def" or "saved_model", and by default
+        follows the suffix. `channels_first` names inputs and outputs whose last axis
+        should become the second; `channels_last` does the reverse.
         """
         from converter.formats.saving import save
         from converter.passes.channels import move_channels
@@ -210,7 +212,7 @@ class Model:
     def _open_plan(
         self, key: Hashable, make: Callable[[], Program]
     ) -> tuple[Plan, Program]:
-        """A plan that takes the parameters as inputs, so that new values cost nothing."""
+        """A plan that takes the parameters as inputs, so that new values are free."""
         with self._lock, using_limits(self._limits):
             if key not in self._plans:
                 self._verified()

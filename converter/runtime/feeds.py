@@ -31,7 +31,7 @@ def take_feeds(
 
 
 def take(value: Any, of: Type, what: str, sizes: dict[str, int] | None = None) -> Any:
-    """A user's value as the runtime holds it. `sizes` collects those of named symbols."""
+    """A user's value as the runtime holds it. `sizes` collects the named ones."""
     try:
         return _take(value, of, {} if sizes is None else sizes)
     except (TypeError, ValueError, OverflowError) as error:

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import converter
-from converter import ConverterError, ops
-from converter.ir import TensorType, parameter
+from converter import ConverterError, Model, ops
+from converter.ir import Builder, Program, TensorType, parameter
 from tests.core.building import build
 from tests.export.test_files import counter
 
@@ -111,6 +111,15 @@ def test_state_lasts_until_reset_and_is_pickled():
     copy = pickle.loads(pickle.dumps(model))
     model.reset()
     assert [model(x=1)["y"], copy(x=1)["y"]] == [11, 13]
+
+
+def test_gradients_see_the_current_state():
+    with Builder() as builder:
+        x, factor = (builder.input(TensorType("float32", [])) for _ in range(2))
+        graph = builder.finish([x * factor, factor + 1])
+    model = Model(Program(graph, ["x"], ["y"], state={"factor": np.ones((), "f")}))
+    model(x=0)
+    assert model.vjp({"x": 0}, {"y": 1})["x"] == model.gradient()(x=0)["x"] == 2
 
 
 def test_new_parameters_leave_the_first_model_alone(tmp_path):
