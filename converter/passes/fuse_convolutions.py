@@ -66,7 +66,7 @@ def fuse_convolutions(graph: Graph) -> Graph:
         if node.primitive is conv:
             return _start(*operands, **node.attributes)
         for i, (old, new) in enumerate(zip(node.inputs, operands, strict=True)):
-            fused = new.node
+            fused = old.node and new.node  # Not one from outside a loop or branch.
             if fused and fused.primitive is fused_conv and len(readers[old]) == 1:
                 with using_origin(fused.origin):
                     if results := _absorb(fused, node.primitive, i, operands):
