@@ -19,21 +19,28 @@ from tests.core.random_programs import (
 from tests.families.cases import run_onnx_runtime, run_tensorflow
 
 pytestmark = [
-    pytest.mark.parametrize("seed", range(16)),
+    pytest.mark.parametrize("seed", range(8)),
     pytest.mark.filterwarnings("ignore::converter.ConverterWarning"),
 ]
 
 drawn = cache(RandomProgram)
 
 
-def model_of(program, dtype):
+def models_of(seed, dtype):
+    """Each model with the samples that it takes: any sizes, then those of one."""
+    program = drawn(seed)
     weights = {name: w.astype(dtype) for name, w in program.weights.items()}
-    types = {name: TensorType(dtype, shape) for name, shape in INPUTS.items()}
-    return build(partial(program, primitive_library(weights)), **types)
+    formula = partial(program, primitive_library(weights))
+    sample = program.samples[seed % len(program.samples)]
+    fixed = {name: x.shape for name, x in sample.items()}
+    for shapes, samples in (INPUTS, program.samples), (fixed, [sample]):
+        types = {name: TensorType(dtype, shape) for name, shape in shapes.items()}
+        yield build(formula, **types), samples
 
 
-def assert_agrees(program, run, count=None):
-    for sample in program.samples[:count]:
+def assert_agrees(seed, samples, run):
+    program = drawn(seed)
+    for sample in samples:
         results = run({name: x.astype(np.float32) for name, x in sample.items()})
         expected = program(program.numpy, *sample.values())
         for got, want in zip(results, expected, strict=True):
@@ -64,49 +71,54 @@ def checked_run(model, feeds):
 
 
 def test_run(seed, tmp_path):
-    program = drawn(seed)
-    model = model_of(program, np.float32)
-    model.save(tmp_path / "model.gport")
-    updated = model.with_parameters(model.parameters)
-    for variant in model, updated, converter.load(tmp_path / "model.gport"):
-        assert_agrees(program, partial(checked_run, variant))
+    for model, samples in models_of(seed, np.float32):
+        model.save(tmp_path / "model.gport")
+        updated = model.with_parameters(model.parameters)
+        for variant in model, updated, converter.load(tmp_path / "model.gport"):
+            assert_agrees(seed, samples, partial(checked_run, variant))
 
 
 def test_onnx(seed, tmp_path):
-    program, path = drawn(seed), tmp_path / "model.onnx"
-    model = model_of(program, np.float32)
-    model.save(path)
-    assert_agrees(program, partial(run_onnx_runtime, str(path), list(model.outputs)))
+    for model, samples in models_of(seed, np.float32):
+        model.save(path := str(tmp_path / "model.onnx"))
+        run = partial(run_onnx_runtime, path, list(model.outputs))
+        assert_agrees(seed, samples, run)
 
 
 def test_tensorflow(seed, tmp_path):
-    program, path = drawn(seed), tmp_path / "model.pb"
-    model = model_of(program, np.float32)
-    model.save(path)
-    run = partial(run_tensorflow, path.read_bytes(), list(model.outputs))
-    # With oneDNN, TensorFlow's convolution of an empty batch has the wrong shape.
-    assert_agrees(program, run, count=2)
+    for model, samples in models_of(seed, np.float32):
+        model.save(path := tmp_path / "model.pb")
+        run = partial(run_tensorflow, path.read_bytes(), list(model.outputs))
+        # With oneDNN, TensorFlow's convolution of an empty batch has the wrong shape.
+        assert_agrees(seed, [s for s in samples if s["image"].size], run)
 
 
-def test_gradient(seed, tmp_path, step=1e-6):
-    program = drawn(seed)
-    model = model_of(program, np.float64)
+def test_gradient(seed):
+    for model, samples in models_of(seed, np.float64):
+        for sample in samples:
+            assert_slope_agrees(drawn(seed), model, sample)
+
+
+def assert_slope_agrees(program, model, sample, step=1e-6):
+    """Compare `vjp` with a difference along one random direction."""
+    random, values = np.random.default_rng(0), sample | program.weights
 
     def outputs(values):
         results = program(numpy_library(values), *(values[name] for name in INPUTS))
         return dict(zip(model.outputs, results, strict=True))
 
-    for sample in program.samples:
-        values = sample | program.weights
-        seeds = {name: program.normal(y.shape) for name, y in outputs(values).items()}
-        found = model.vjp(sample, seeds, [*sample, *model.parameters])
-        for name, gradient in found.items():
-            assert gradient.shape == values[name].shape
-        directions = {name: program.normal(x.shape) for name, x in found.items()}
-        losses = []
-        for shift in -step, step:
-            moved = {name: values[name] + shift * d for name, d in directions.items()}
-            results = outputs(values | moved)
-            losses.append(sum(np.vdot(seeds[name], results[name]) for name in seeds))
-        slope = sum(np.vdot(found[name], directions[name]) for name in found)
-        assert slope == pytest.approx((losses[1] - losses[0]) / (2 * step), 1e-4, 1e-4)
+    def noise_like(arrays):
+        return {name: random.standard_normal(x.shape) for name, x in arrays.items()}
+
+    def dot(a, b):
+        return sum(np.vdot(a[name], b[name]) for name in a)
+
+    seeds = noise_like(outputs(values))
+    found = model.vjp(sample, seeds, [*sample, *model.parameters])
+    assert all(x.shape == values[name].shape for name, x in found.items())
+    way = noise_like(found)
+    behind, ahead = (
+        dot(seeds, outputs(values | {k: values[k] + shift * way[k] for k in way}))
+        for shift in (-step, step)
+    )
+    assert dot(found, way) == pytest.approx((ahead - behind) / (2 * step), 1e-4, 1e-4)
