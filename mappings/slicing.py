@@ -109,7 +109,7 @@ class TensorStridedSliceUpdate(StridedSlice):
 
     def build(self, x: Value, *operands: Value) -> Value:
         *bounds, updates = operands
-        numbered = ops.reshape(ops.arange(0, ops.size(x)), ops.shape(x))
+        numbered = ops.flat_places(x)
         places = super().build(numbered, *bounds)
         updates = ops.flatten(ops.broadcast_to(updates, ops.shape(places)))
         places = ops.flatten(places)[:, None]
