@@ -76,7 +76,12 @@ def _concat(tf: TensorFlowTarget, *parts: Value, axis: int) -> Value:
 
 @tensorflow_rule(ops.pad)
 def _pad(tf: TensorFlowTarget, x: Value, widths: Value, fill: Value) -> Value:
-    if fill.constant is not None and not any(fill.constant.tobytes()):
+    # TensorFlow merges a Pad into the convolution after it, and drops all but the
+    # spatial widths as it does so.
+    is_spatial = x.rank not in (4, 5) or (
+        widths.constant is not None and not widths.constant[[0, -1]].any()
+    )
+    if is_spatial and fill.constant is not None and not any(fill.constant.tobytes()):
         return tf.op("Pad", x, widths, Tpaddings=INT32)
     return tf.op("PadV2", x, widths, fill, Tpaddings=INT32)
 
