@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from converter import ops
-from converter.ir import Value, constant, known_int, require
+from converter.ir import Value, constant, known_int, require, sizes_of
 from converter.ir.dtypes import INT64
+from converter.ir.types import static_shape
 from converter.mapper import Mapper, OnnxNode, TensorFlowNode
+from converter.ops.convolution import conv
+from converter.ops.windows import Sliding
 
 # Each letter is an axis: those of NCHW, and `y` and `x` for the place within a block.
 # A word is one axis of the tensor, which merges those of its letters.
@@ -99,4 +103,55 @@ class BatchToSpace(_SpaceAndBatch):
         starts, stops = crops[:, 0], sizes - crops[:, 1]
         ops.check(crops >= 0, "a crop is negative", crops)
         ops.check(starts <= stops, "it crops more than there is", crops)
+        if (dilated := self._as_dilated_convolution(x)) is not None:
+            return dilated
         return ops.strided_slice(whole, starts, stops, self.spatial)
+
+    def _as_dilated_convolution(self, y: Value) -> Value | None:
+        """TensorFlow writes one as a plain convolution between the two ops."""
+        node = _unshaped(y).node
+        if node is None or node.primitive is not conv:
+            return None
+        (x, filters), how = node.inputs, dict(node.attributes)
+        groups, rank = how.pop("groups"), len(how["strides"])
+        moved, plain = _unshaped(x), Sliding.plain(rank)
+        if moved.node is None or moved.node.primitive is not ops.transpose:
+            return None
+        split, blocks = moved.node.inputs[0], sizes_of(ops.as_sizes(self.blocks))
+        # A convolution of one axis has a further one, of size 1.
+        ones, inner = (1,) * (rank - self.count), moved.dims[self.count + 1 :]
+        if not (
+            Sliding(**how) == plain
+            and y.rank == len(inner) + 1 == self.count + 2
+            and list(moved.node.attributes["perm"]) == self.order(moved.ndim)
+            and static_shape(blocks) == moved.dims[: self.count]
+            and plain.dims(x)[1:] == (*ones, *inner)
+            and node.outputs[0].dims[1:] == (*ones, *y.dims[1:])
+        ):
+            return None
+        sizes = [ops.dim(split, 2 * i - 1) * self.blocks[i - 1] for i in self.spatial]
+        whole = ops.reshape(split, [ops.dim(split, 0), *sizes, ops.dim(split, -1)])
+        crops = ops.pad(self.margins, [(1, 1), (0, 0)])
+        sliding = replace(plain, dilations=(*ones, *(static_shape(blocks) or ())))
+        return _convolve_cropped(whole, crops, filters, sliding, groups)
+
+
+def _unshaped(x: Value) -> Value:
+    while x.node and x.node.primitive in (ops.reshape, ops.expand_dims, ops.squeeze):
+        x = x.node.inputs[0]
+    return x
+
+
+def _convolve_cropped(
+    x: Value, crops: Value, filters: Value, sliding: Sliding, groups: int
+) -> Value:
+    """Crop before convolving, which usually just takes back some of the padding."""
+    border = x.node if x.node and x.node.primitive is ops.pad else None
+    left = None if border is None else (border.inputs[1] - crops).constant
+    if border and left is not None and (left >= 0).all():
+        x = ops.pad(border.inputs[0], constant(left), border.inputs[2])
+    else:
+        stops = ops.shape(x) - crops[:, 1]
+        x = ops.strided_slice(x, crops[:, 0], stops, range(x.ndim))
+    added = range(1, sliding.rank + 3 - x.ndim)
+    return ops.squeeze(conv(ops.expand_dims(x, added), filters, sliding, groups), added)

@@ -9,6 +9,9 @@ from keras import layers
 import converter
 from tests.families.cases import normal, run_onnx_runtime
 
+# Keras says so of the layers within Bidirectional, though it masks their steps.
+pytestmark = pytest.mark.filterwarnings("ignore:.*does not support masking")
+
 
 def masked_recurrence(x):
     is_given = keras.ops.any(keras.ops.not_equal(x, 0), -1)

@@ -1,5 +1,9 @@
-from tests.families.cases import fixed, i32, normal, onnx_op, tf_op
-from tests.families.routes import table
+import onnx
+import pytest
+import tensorflow as tf
+
+from tests.families.cases import fixed, i32, normal, onnx_op, tf_graph, tf_op
+from tests.families.routes import load, table
 
 DEEP, WIDE = normal(2, 1, 3, 8), normal(2, 4, 6, 2)
 DEEP_FIRST, WIDE_FIRST = DEEP.transpose(0, 3, 1, 2), WIDE.transpose(0, 3, 1, 2)
@@ -13,7 +17,26 @@ def channels_first(like):
     return case.but(expect=like.expected)
 
 
+def dilated(x, filters, padding, rates):
+    def convolve(x, filters):
+        return tf.nn.with_space_to_batch(
+            x,
+            rates,
+            padding,
+            lambda x, *_, **__: tf.nn.convolution(x, filters, padding="VALID"),
+            filters.shape,
+        )
+
+    return tf_graph("dilated", convolve, x, fixed(filters))
+
+
+DILATED = [
+    dilated(normal(2, 5, 7, 2), normal(3, 2, 2, 3), "SAME", [2, 3]),
+    dilated(normal(1, 8, 2), normal(2, 2, 3), "VALID", [3]),
+]
+
 CASES = [
+    *DILATED,
     tf_op("SpaceToDepth", WIDE, block_size=2),
     tf_op("DepthToSpace", DEEP, block_size=2),
     TO_DEPTH,
@@ -33,3 +56,11 @@ CASES = [
 ]
 
 test_case = table(CASES)
+
+
+@pytest.mark.parametrize("case", DILATED)
+def test_a_dilated_convolution_is_written_as_one(case, tmp_path):
+    assert "BatchToSpaceND" in case.ops
+    load(case).save(tmp_path / "model.onnx")
+    written = {node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node}
+    assert written <= {"Conv", "Transpose", "Unsqueeze", "Squeeze"}
