@@ -113,7 +113,7 @@ class SourceNode:
     def attribute_as_input(
         self, name: str, position: builtins.int, dtype: DTypeLike = np.int64
     ) -> None:
-        """Put an attribute, if there is one, where other versions of the op have an input."""
+        """Put an attribute, if set, where other versions of the op have an input."""
         if (found := self.get(name)) is not None:
             self.inputs += [None] * (position - len(self.inputs))
             self.inputs.insert(position, constant(found, dtype))

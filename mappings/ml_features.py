@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from converter import ops
 from converter.errors import ConverterError
-from converter.ir import Array, Value, constant, require
+from converter.ir import Array, DType, Value, constant, require
 from converter.ir.dtypes import FLOAT32, INT64, STRING, is_float
 from converter.mapper import Mapper, OnnxNode
 from converter.ops.lookup import lookup
@@ -149,7 +151,7 @@ class Normalizer(Mapper):
     onnx_names = ("ai.onnx.ml.Normalizer",)
 
     def init_from_onnx(self, node: OnnxNode) -> None:
-        norms = {
+        norms: dict[str, Callable[[Value], Value]] = {
             "MAX": lambda x: ops.reduce_max(x, -1, True),
             "L1": lambda x: ops.reduce_sum(abs(x), -1, True),
             "L2": lambda x: ops.sqrt(ops.reduce_sum(x * x, -1, True)),
@@ -213,7 +215,11 @@ class CastMap(Mapper):
     limits = "It does not turn numbers into strings, or strings into numbers."
 
     def init_from_onnx(self, node: OnnxNode) -> None:
-        dtypes = {"TO_FLOAT": FLOAT32, "TO_INT64": INT64, "TO_STRING": STRING}
+        dtypes: dict[str, DType] = {
+            "TO_FLOAT": FLOAT32,
+            "TO_INT64": INT64,
+            "TO_STRING": STRING,
+        }
         self.dtype = node.choice("cast_to", dtypes)
         self.length = node.choice(
             "map_form", {"DENSE": None, "SPARSE": node.int("max_map")}

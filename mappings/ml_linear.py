@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -72,11 +73,8 @@ class _SupportVectors(Mapper):
     def init_from_onnx(self, node: OnnxNode) -> None:
         kinds = ("LINEAR", "POLY", "RBF", "SIGMOID")
         self.kind = node.choice("kernel_type", {kind: kind for kind in kinds})
-        self.gamma, self.offset, self.degree = node.floats("kernel_params", ()) or (
-            0,
-            0,
-            0,
-        )
+        settings: Sequence[float] = node.floats("kernel_params", ()) or (0, 0, 0)
+        self.gamma, self.offset, self.degree = settings
         self.vectors = _floats(node, "support_vectors")
         self.coefficients, self.rho = (
             _floats(node, "coefficients"),

@@ -134,6 +134,8 @@ class MirrorPad(Mapper):
 
     def build(self, x: Value, widths: Value) -> Value:
         widths = ops.cast(widths, INT64)
+        if x.rank is None and widths.size is not None:
+            x = ops.ensure_shape(x, [-1] * (widths.size // 2))
         room = ops.shape(x)[:, None] - int(self.mode == "reflect")
         fits = widths <= ops.maximum(room, 0)
         ops.check(fits, "the border is wider than what it mirrors", widths)

@@ -178,8 +178,10 @@ class SparseSplit(Mapper):
     def init_from_tensorflow(self, node: TensorFlowNode) -> None:
         self.count = node.int("num_split")
 
-    def build(self, axis: Value, *sparse: Value) -> list[Value]:
-        sizes = sparse[-1]
+    def build(
+        self, axis: Value, indices: Value, values: Value, sizes: Value
+    ) -> list[Value]:
+        sparse = indices, values, sizes
         is_cut = ops.axis_mask(axis, ops.dim(sizes, 0))
         fits = ~is_cut | (sizes >= self.count)
         ops.check(fits, "the axis is shorter than the number of parts", sizes)

@@ -21,7 +21,8 @@ structure (float[N, 2] x, bool c, int64 steps) => (y, each, parts, words)
     <float[2, 2] w = {1, 2, 3, 4}, string[2] names = {"a", "bc"}> {
     h = MatMul(x, w)
     k = local.Scale<by = 0.5>(h)
-    last, each = Loop(steps, "", k) <body = b (int64 i, bool go, v) => (more, next, item) {
+    last, each = Loop(steps, "", k) <
+    body = b (int64 i, bool go, v) => (more, next, item) {
         more = Identity(go)
         next = Add(v, x)
         item = Neg(next)

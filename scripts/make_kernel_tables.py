@@ -34,7 +34,7 @@ def tensorflow_kernels() -> dict[str, list[Any]]:
         is_plain = not kernel.label and not kernel.op.startswith("_")
         if kernel.device_type in tables and is_plain:
             limits = kernel.constraint
-            types = {each.name: sorted(each.allowed_values.list.type) for each in limits}
+            types = {x.name: sorted(x.allowed_values.list.type) for x in limits}
             tables[kernel.device_type].setdefault(kernel.op, []).append(types)
     return tables["DEFAULT"] | tables["CPU"]
 

@@ -15,7 +15,7 @@ from converter.passes.prune import prune
 
 
 def vjp_program(program: Program, of: Sequence[str], wrt: Sequence[str]) -> Program:
-    """Takes the inputs, then a cotangent for each of `of`. Gives one for each of `wrt`."""
+    """Takes the inputs, then the cotangents of `of`. Gives those of `wrt`."""
     return _differentiate(program, of, wrt, takes_cotangents=True)
 
 

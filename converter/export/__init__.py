@@ -1,4 +1,4 @@
-"""Lowers primitives to the ops of another format, by rules that `mappings/` registers."""
+"""Lowers primitives to the ops of another format, by the rules in `mappings/`."""
 
 from converter.export.onnx import OnnxTarget, onnx_rule
 from converter.export.tensorflow import TensorFlowTarget, tensorflow_rule

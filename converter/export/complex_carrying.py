@@ -9,9 +9,12 @@ from collections.abc import Sequence
 from functools import partial
 
 from converter import ops
-from converter.ir import Graph, Node, TensorType, Value, inline, rewrite
+from converter.ir import Graph, Node, Primitive, TensorType, Value, inline, rewrite
 from converter.ir.dtypes import is_complex, real_dtype
 from converter.ops.lists import ListPrimitive
+
+_WITH_HOLE_SHAPE: dict[Primitive, int] = {ops.list_get: 3, ops.list_stack: 2}
+"""How many operands there are, if the last is the shape of a hole."""
 
 
 def carry_as_real(graph: Graph) -> Graph:
@@ -72,9 +75,6 @@ def _list_op(node: Node, operands: list[Value]) -> list[Value]:
         attributes["dtype"] = real_dtype(attributes["dtype"])
     if attributes.get("axis", 0) < 0:
         attributes["axis"] -= 1
-    has_hole_shape = {ops.list_get: 3, ops.list_stack: 2}.get(primitive) == len(
-        operands
-    )
-    if has_hole_shape:
+    if _WITH_HOLE_SHAPE.get(primitive) == len(operands):
         operands = [*operands[:-1], ops.as_sizes([operands[-1], 2])]
     return primitive.bind(*_packed(operands), **attributes)

@@ -65,14 +65,14 @@ class OnnxTarget(Target):
         self.warnings.setdefault(message, {})[current_builder().origin] = None
 
     def runs(self, op: str, dtype: DType) -> bool:
-        """Whether ONNX Runtime has a kernel that takes this dtype as its first input."""
+        """Whether ONNX Runtime has a kernel for this dtype of first input."""
         schema = _schema(op, self.opset)
         return schema is not None and _runs(schema, {schema.inputs[0]: dtype})
 
     def multi_op(
         self, op: str, /, *inputs: Any, results: Sequence[Result], **attributes: Any
     ) -> list[Value]:
-        """An input may be None. Outside the default domain, `op` starts with its own."""
+        """An input may be None. `op` starts with its domain, if not the default."""
         values = [None if x is None else as_value(x) for x in inputs]
         while values and values[-1] is None:
             values.pop()
@@ -96,7 +96,7 @@ class OnnxTarget(Target):
     def _choose(
         self, op: str, values: Sequence[Value | None], results: Sequence[Result]
     ) -> tuple[_Schema, dict[str, DType], dict[str, DType]]:
-        """The op's schema, and for its type variables the dtypes given and those to use."""
+        """The schema, and by type variable the dtypes given and those to use."""
         for opset in range(self.opset, NEWEST_OPSET + 1):
             if (schema := _schema(op, opset)) is None:
                 continue

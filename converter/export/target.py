@@ -29,7 +29,7 @@ from converter.mapper import import_modules
 from converter.passes.pipelines import tidy
 
 Result: TypeAlias = Type | DTypeLike | None
-"""What an op gives: a whole type, a dtype, or None for the dtype that its schema implies."""
+"""What an op gives: a type, a dtype, or None for the dtype that its schema implies."""
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 

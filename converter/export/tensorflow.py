@@ -78,7 +78,7 @@ class TensorFlowTarget(Target):
 def _bind(
     signature: OpSignature, inputs: Sequence[Any], settings: dict[str, Any]
 ) -> list[list[Value]]:
-    """The values for each argument. Adds the attributes that they imply to `settings`."""
+    """The values for each argument. The attributes they imply go into `settings`."""
     pairs = [
         (argument, x if argument.count_attribute or argument.dtypes_attribute else [x])
         for argument, x in zip(signature.inputs, inputs, strict=True)

@@ -25,14 +25,18 @@ from converter.ir.dtypes import (
 
 _UINT64 = np.dtype(np.uint64)
 
-_PICKING = frozenset(
-    ["ArgMax", "ArgMin", "Dilation2D", "MaxPool", "MaxPool3D", "MaxPoolWithArgmax", "Resize", "ResizeNearestNeighbor", "TopK", "TopKV2", "Unique"]
-)
+_PICKING = {
+    *("ArgMax", "ArgMin", "Dilation2D", "MaxPool", "MaxPool3D", "MaxPoolWithArgmax"),
+    *("Resize", "ResizeNearestNeighbor", "TopK", "TopKV2", "Unique"),
+}
 """Ops that only choose among elements, so that float32 holds short integers exactly."""
 
-_SIGN_BLIND = frozenset(
-    ["Add", "AddV2", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "Compress", "CumSum", "DepthToSpace", "Equal", "Expand", "GatherElements", "MatMul", "MirrorPad", "Mul", "Neg", "NonZero", "Pad", "PadV2", "ReverseV2", "SelectV2", "SpaceToDepth", "Split", "Sub", "Tile", "Trilu", "Where"]
-)
+_SIGN_BLIND = {
+    *("Add", "AddV2", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor"),
+    *("Compress", "CumSum", "DepthToSpace", "Equal", "Expand", "GatherElements"),
+    *("MatMul", "MirrorPad", "Mul", "Neg", "NonZero", "Pad", "PadV2", "ReverseV2"),
+    *("SelectV2", "SpaceToDepth", "Split", "Sub", "Tile", "Trilu", "Where"),
+}
 """Ops that give the same bits whether 64-bit integers have a sign or not."""
 
 

@@ -55,7 +55,7 @@ class Primitive:
     takes_out = False
     """The kernel accepts `out=`, which may be one of its operands."""
     unpacks = False
-    """It is folded only where growth is allowed, so that a file keeps weights packed."""
+    """It is folded only where growth is allowed, so that files keep weights packed."""
     is_random = False
     """Its results differ from run to run, so it is never folded or merged."""
     has_effect = False
@@ -90,7 +90,7 @@ class Primitive:
         raise NotImplementedError
 
     def kernel(self, node: Node, /, **attributes: Any) -> Kernel:
-        """Prepare `compute` for one node. Override this to pack weights or keep state."""
+        """Prepare `compute` for a node. Override it to pack weights or keep state."""
         return partial(self.compute, **attributes) if attributes else self.compute
 
     def vjp(self, *args: Any, **kwargs: Any) -> Sequence[Cotangent]:
@@ -101,7 +101,7 @@ class Primitive:
         raise NotImplementedError
 
     def decompose(self, *args: Any, **kwargs: Any) -> Any:
-        """A formula over other primitives, used in place of any rule that is missing."""
+        """A formula over other primitives, used in place of any missing rule."""
         raise NotImplementedError
 
     def simplify(self, *args: Any, **kwargs: Any) -> Any:

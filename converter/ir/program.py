@@ -40,7 +40,7 @@ class Program:
 
     @cached_property
     def parameters(self) -> dict[str, Value]:
-        """The trainable leaves. Names that repeat, as across functions, get a suffix."""
+        """The trainable leaves. A name that repeats gets a suffix."""
         found: dict[str, Value] = {}
         repeats: dict[str, int] = {}
         for leaf in self.graph.leaves():

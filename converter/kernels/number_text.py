@@ -41,7 +41,7 @@ def format_number(
     layout += f".{precision}{style}" if precision >= 0 else style
     if isinstance(number, complex):
         return f"({layout},{layout})".encode() % (number.real, number.imag)
-    return layout.encode() % number
+    return (layout % float(number)).encode()
 
 
 def summarize(x: NDArray[Any], *, edge: int) -> bytes:

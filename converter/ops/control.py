@@ -112,7 +112,7 @@ while_: While = While("while")
 def loop_operands(
     operands: Sequence[Value], body: Graph
 ) -> tuple[Value, Sequence[Value], Sequence[Value]]:
-    """Split the operands of a `while` into its condition, carried values and captures."""
+    """The condition, the carried values and the captures of a `while`."""
     return operands[0], operands[1 : len(body.outputs)], operands[len(body.outputs) :]
 
 

@@ -26,7 +26,7 @@ _SHOWN_ELEMENTS = 8
 
 
 class Check(Primitive):
-    """Fail the run unless all of a condition holds. The error shows the other operands."""
+    """Fail unless all of a condition holds. The error shows the other operands."""
 
     has_effect = multiple_results = True
     is_differentiable = False

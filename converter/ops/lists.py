@@ -1,7 +1,7 @@
 """Immutable lists of tensors. Indices are int64 scalars and never negative.
 
 An item that is not set is a hole, and reads as zeros. Readers take an optional operand
-with the shape of those zeros, in which -1 stands for the size of the items that are set.
+with the shape of those zeros, in which -1 stands for the size of the other items.
 A list's cotangent is a list of the same length.
 """
 

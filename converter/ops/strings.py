@@ -40,7 +40,9 @@ class PerString(TextPrimitive):
 
     def infer(self, *operands: Value, **attributes: Any) -> TensorType:
         shape = broadcast_shapes(*(x.shape for x in operands))
-        return TensorType(attributes.get("dtype", self._dtype), shape)
+        return TensorType(
+            attributes["dtype"] if self._dtype is None else self._dtype, shape
+        )
 
     def compute(self, *arrays: Array, **attributes: Any) -> Any:
         return np.frompyfunc(partial(self._function, **attributes), len(arrays), 1)(

@@ -13,7 +13,7 @@ from converter.ir import Builder, Origin, Program, TensorType, Type, inline
 def move_channels(
     program: Program, first: Sequence[str], last: Sequence[str]
 ) -> Program:
-    """Those named `first` get their last axis second, and those named `last` the reverse."""
+    """Those in `first` get their last axis second, and those in `last` the reverse."""
     if not first and not last:
         return program
     types = program.output_types | program.input_types

@@ -28,7 +28,7 @@ class _Step(NamedTuple):
 
 
 class Plan:
-    """Call it with the graph's inputs. It keeps nothing of a run, so threads may share it."""
+    """Call it with the inputs. It keeps nothing of a run, so threads may share it."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph = decompose(

@@ -95,7 +95,7 @@ def _strided_slice(
             axes,
             None if (steps.constant == 1).all() else steps,
         )
-    # Going backwards, ONNX moves a start that is before the axis onto its first element,
+    # Going backwards, ONNX moves a start before the axis onto its first element,
     # and ONNX Runtime reads a stop far past the axis as one before it. Both are empty.
     sizes = ops.gather(ops.shape(x), axes)
     is_empty = (steps < 0) & ((starts < -sizes) | (stops >= sizes))

@@ -68,7 +68,7 @@ def _scatter_nd(
 ) -> Value:
     sizes, depth = ops.shape(x), ops.dim(indices, -1)
     count = ops.reduce_prod(ops.shape(indices)[:-1])
-    # The kernels want a matrix of indices, with a column at least, and something to write.
+    # The kernels want a matrix of indices with a column, and something to write.
     rows = ops.reshape(from_front(indices, sizes[:depth], wraps), [count, depth])
     slices = ops.reshape(updates, [count, sizes[depth:]])
     if not rows.shape or not isinstance(rows.shape[1], int) or rows.shape[1] == 0:

@@ -78,7 +78,7 @@ def _concat(tf: TensorFlowTarget, *parts: Value, axis: int) -> Value:
 def _pad(tf: TensorFlowTarget, x: Value, widths: Value, fill: Value) -> Value:
     # TensorFlow merges a Pad into the convolution after it, and drops all but the
     # spatial widths as it does so.
-    is_spatial = x.rank not in (4, 5) or (
+    is_spatial = widths.size not in (8, 10) or (
         widths.constant is not None and not widths.constant[[0, -1]].any()
     )
     if is_spatial and fill.constant is not None and not any(fill.constant.tobytes()):

@@ -75,7 +75,7 @@ def _format_number(
 def _split(
     tf: TensorFlowTarget, op: str, x: Value, separator: Value, **options: Any
 ) -> list[Value]:
-    results = [TensorType(INT64, [None, 2]), STRING, INT64]
+    results = TensorType(INT64, [None, 2]), STRING, INT64
     indices, pieces, _ = tf.multi_op(op, x, separator, results=results, **options)
     ones = ops.full([ops.dim(indices, 0)], 1, INT64)
     return [pieces, ops.scatter_along(ones, indices[:, 0], ops.dim(x, 0), 0)]

@@ -1,6 +1,6 @@
-"""Each core primitive keeps its result in each target, for every dtype and at the edges.
+"""Each core primitive keeps its result in each target, for every dtype.
 
-The family tables tie the primitives to the source frameworks. This ties the rules to them.
+The family tables tie the primitives to the frameworks. This ties the rules to them.
 """
 
 import numpy as np

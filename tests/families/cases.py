@@ -91,9 +91,9 @@ class Case:
     skip: str = ""
     """Routes that do not apply, "differences" or "source_slopes". Say why beside it."""
     expect: list | None = None
-    """Results from the specification, where the source cannot run the op or is wrong."""
+    """Results from the specification, where the source fails or is wrong."""
     compare: object = None
-    """A function of our results and the source's, for those defined up to sign or order."""
+    """Checks our results against the source's, if sign or order is left open."""
 
     def but(self, **options):
         return dataclasses.replace(self, **options)

@@ -39,7 +39,7 @@ def write_model(
 
 
 def _write_whole(model: ModelProto, weights: Mapping[str, Array], path: Path) -> None:
-    """Fields may come in any order, so the graph goes last, and its weights last in it."""
+    """Fields may come in any order, so the graph and then its weights go last."""
     graph = model.graph.SerializeToString(deterministic=True)
     model.ClearField("graph")
     prefixes, total = [], len(graph)

@@ -39,7 +39,7 @@ def write_onnx(program: Program, path: Path, opset: int | None) -> list[str]:
     for name, of in (*program.input_types.items(), *program.output_types.items()):
         if is_complex(of.dtype):
             raise ConverterError(
-                f"{name!r} is {of}, and ONNX Runtime takes and gives no complex tensors. "
+                f"{name!r} is {of}, and ONNX Runtime has no complex tensors. "
                 "Cut the model at real ones with --inputs and --outputs"
             )
     graph, target, reason = _lower(frozen_for_export(program), opset)
@@ -109,8 +109,8 @@ def _warn(program: Program, target: OnnxTarget) -> None:
         n for n, of in ends if isinstance(of, TensorType) and of.shape is None
     ]:
         messages.append(
-            f"the rank of {', '.join(map(repr, loose))} is unknown, which ONNX's checker "
-            "rejects. Give the inputs a shape with --shape"
+            f"the rank of {', '.join(map(repr, loose))} is unknown, which ONNX's "
+            "checker rejects. Give the inputs a shape with --shape"
         )
     for message in messages:
         warnings.warn(message, ConverterWarning, stacklevel=5)

@@ -32,8 +32,8 @@ _VARIABLE_BYTES = 1024
 def write_graph_def(program: Program, path: Path) -> list[str]:
     if program.state:
         raise ConverterError(
-            f"the model assigns to {list(program.state)}, and a frozen GraphDef keeps no "
-            "state. Write a SavedModel, with --to saved_model"
+            f"the model assigns to {list(program.state)}, and a frozen GraphDef "
+            "keeps no state. Write a SavedModel, with --to saved_model"
         )
     graph = _lowered(program)
     if _is_too_large(graph):
@@ -83,7 +83,7 @@ def _lowered(program: Program) -> Graph:
     for name, of in (*program.input_types.items(), *program.output_types.items()):
         if not isinstance(of, TensorType):
             raise ConverterError(
-                f"{name!r} is {of}, and a TensorFlow model takes and gives only tensors. "
+                f"{name!r} is {of}, and TensorFlow takes and gives only tensors. "
                 "Cut the model at tensors with --inputs and --outputs"
             )
     # TensorFlow Lite has no Erf, but knows Gelu in the form that it decomposes to.
