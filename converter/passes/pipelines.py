@@ -9,7 +9,6 @@ from converter.passes.fold_pads import fold_pads
 from converter.passes.fold_scales import fold_scales
 from converter.passes.fuse_convolutions import fuse_convolutions
 from converter.passes.fuse_formulas import fuse_formulas
-from converter.passes.merge_products import merge_products
 from converter.passes.parameters import freeze
 from converter.passes.prune import prune
 from converter.passes.share_sizes import share_sizes
@@ -20,7 +19,7 @@ Pass = Callable[[Graph], Graph]
 _TIDYING: list[Pass] = [prune, cancel_transposes, fold_pads, fold_scales]
 """Good for any use. Each returns its graph at once if it has nothing to do."""
 
-_FUSING: list[Pass] = [share_sizes, fuse_formulas, merge_products, fuse_convolutions]
+_FUSING: list[Pass] = [share_sizes, fuse_formulas, fuse_convolutions]
 """These may bring in primitives that only the runtime knows."""
 
 

@@ -10,7 +10,6 @@ from converter import ops
 from converter.ir import Builder, TensorType, constant, verify
 from converter.ops.special import erf, erfc
 from converter.passes.fuse_formulas import fuse_formulas
-from converter.passes.merge_products import merge_products
 from converter.passes.share_sizes import share_sizes
 from converter.runtime import Plan
 
@@ -88,13 +87,6 @@ def test_formulas_are_found_in_loops():
         )
 
     assert left_by(fuse_formulas, build)["layer_norm"] == 1
-
-
-def test_projections_of_one_value_are_one_product():
-    def build(x):
-        return [x @ weights(4, 2) + 1, x @ weights(4, 3), ops.sin(x) @ weights(4, 5)]
-
-    assert left_by(merge_products, build)["matmul"] == 2
 
 
 def test_a_size_is_computed_once():
