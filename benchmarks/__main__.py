@@ -4,6 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
+from threadpoolctl import threadpool_info
+
 from benchmarks import commands, networks
 
 GROUPS = {
@@ -21,7 +23,9 @@ def main() -> int:
     parser.add_argument("groups", nargs="*", help=f"some of {', '.join(GROUPS)}")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    print("| Work | Against | Ours : theirs | Ratio | Bound |\n|---|---|---|---|---|")
+    for pool in threadpool_info():  # OPENBLAS_CORETYPE can force a slower kernel.
+        print(pool["internal_api"], pool["version"], pool.get("architecture", ""))
+    print("\n| Work | Against | Ours : theirs | Ratio | Bound |\n|---|---|---|---|---|")
     missed = 0
     for name in arguments.groups or GROUPS:
         for row in GROUPS[name](arguments.folder):
