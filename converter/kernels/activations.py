@@ -74,6 +74,8 @@ def log_softmax(x: Array, *, axis: int) -> Any:
 
 def _blocks(x: Array, out: Array) -> Iterator[tuple[Array, Array]]:
     """Matching pieces of an operand and its result."""
+    if x.flags.f_contiguous and out.flags.f_contiguous:
+        x, out = x.T, out.T
     if not (x.flags.c_contiguous and out.flags.c_contiguous):
         yield x, out
         return

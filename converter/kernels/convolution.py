@@ -83,7 +83,7 @@ def filter_gradient(x: Array, y: Array, window: Window, groups: int) -> Array:
         total = depthwise.filter_gradient(_repeat_channels(x, outputs), y, window)
     else:
         by_group = y.reshape(-1, groups, outputs // groups).swapaxes(0, 1)
-        blocks = _window_rows(x, window, positions, groups)
+        blocks = window_rows(x, window, positions, groups)
         parts = (rows.swapaxes(1, 2) @ by_group[:, part] for part, rows in blocks)
         total = sum(parts, start=next(parts)).swapaxes(0, 1)
     return _narrow(total.reshape(shape), dtype)
@@ -95,12 +95,12 @@ def _dense(
     width = filters.shape[-1] // groups
     y = np.empty((len(x) * math.prod(positions), groups, width), x.dtype)
     weights = filters.reshape(-1, groups, width).swapaxes(0, 1)
-    for part, rows in _window_rows(x, window, positions, groups):
+    for part, rows in window_rows(x, window, positions, groups):
         np.matmul(rows, weights, out=y[part].swapaxes(0, 1))
     return y
 
 
-def _window_rows(
+def window_rows(
     x: Array, window: Window, positions: Ints, groups: int
 ) -> Iterator[tuple[slice, Array]]:
     """Blocks `[groups, windows, values]`, each with its range of windows."""

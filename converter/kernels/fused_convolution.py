@@ -10,8 +10,9 @@ import numpy as np
 
 from converter.ir import Array
 from converter.kernels import depthwise, winograd
-from converter.kernels.convolution import convolve
+from converter.kernels.convolution import convolve, window_rows
 from converter.kernels.depthwise import along_line
+from converter.kernels.products import FixedWeights
 from converter.kernels.threads import for_each
 from converter.kernels.windows import Ints, Window
 
@@ -39,6 +40,7 @@ class FusedConvolution:
     ) -> None:
         self._filters, self._bias = np.ascontiguousarray(filters), bias
         self._groups, self._window_for, self._bounds = groups, window_for, bounds
+        self._matrix = FixedWeights(self._filters.reshape(-1, filters.shape[-1]))
         self._prepared = lru_cache(2)(self._prepare)
 
     def __call__(self, x: Array, residual: Array | None = None) -> Array:
@@ -58,13 +60,15 @@ class FusedConvolution:
             return lambda x, r: finish(product(x), r) if all(shape) else product(x)
         if channels == self._groups == outputs > 1 and len(sizes) > 1:
             return _Depthwise(self._filters, window, given, shape, finish)
+        if self._suits_winograd(given, window):
+            return lambda x, r: finish(self._by_tiles(x, window), r)
+        if self._groups == 1 and self._matrix.prefers_columns(math.prod(shape[:-1])):
+            return lambda x, r: finish(self._by_columns(x, window, shape), r)
         if self._groups == 1 and window.is_pointwise:
             weights = self._filters.reshape(inputs, outputs)
             return lambda x, r: finish(
                 (x.reshape(-1, inputs) @ weights).reshape(shape), r
             )
-        if self._suits_winograd(given, window):
-            return lambda x, r: finish(self._by_tiles(x, window), r)
         return lambda x, r: finish(product(x), r)
 
     def _suits_winograd(self, given: Ints, window: Window) -> bool:
@@ -77,6 +81,13 @@ class FusedConvolution:
             and min(given[1:3]) >= winograd.TILE
             and math.prod(given[:-1]) >= _WINOGRAD_PIXELS
         )
+
+    def _by_columns(self, x: Array, window: Window, shape: Ints) -> Array:
+        blocks = window_rows(x, window, shape[1:-1], 1)
+        products = [self._matrix(rows[0]) for _, rows in blocks]
+        y = np.empty(shape, x.dtype)
+        np.concatenate(products, out=y.reshape(-1, shape[-1]))
+        return y
 
     def _by_tiles(self, x: Array, window: Window) -> Array:
         y = winograd.convolve_tiles(x, self._transformed, window.pads)

@@ -11,14 +11,17 @@ from converter import ops
 from converter.ir import (
     Array,
     Cotangent,
+    Kernel,
+    Node,
     Operand,
     Primitive,
     TensorType,
     Value,
     require,
 )
-from converter.ir.dtypes import is_integer
+from converter.ir.dtypes import FLOAT32, is_integer
 from converter.ir.types import broadcast_shapes, same_size
+from converter.kernels.products import FixedWeights
 from converter.ops.elementwise import alike, common_dtype
 
 _EXACT_IN_FLOAT64 = 2**53
@@ -61,6 +64,24 @@ class Matmul(Primitive):
             # BLAS has no integer kernels, and NumPy's own are fifty times slower.
             return _product(a.astype(np.float64), b.astype(np.float64)).astype(np.int64)
         return _product(a, b)
+
+    def kernel(self, node: Node, /, **flags: bool) -> Kernel:
+        weights = node.inputs[1].constant
+        is_plain = node.inputs[0].rank and not flags["transpose_a"]
+        if (
+            weights is None
+            or weights.ndim != 2
+            or weights.dtype != FLOAT32
+            or not is_plain
+        ):
+            return super().kernel(node, **flags)
+        times = FixedWeights(weights.T if flags["transpose_b"] else weights)
+
+        def product(a: Array, _: Array) -> Array:
+            y = times(a.reshape(math.prod(a.shape[:-1]), a.shape[-1]))
+            return y.reshape(*a.shape[:-1], y.shape[-1])
+
+        return product
 
     def vjp(
         self, grad: Value, _: Value, a: Value, b: Value, **flags: bool
