@@ -83,6 +83,16 @@ def _blocks(x: Array, out: Array) -> Iterator[tuple[Array, Array]]:
         yield x.ravel()[start : start + _BLOCK], out.ravel()[start : start + _BLOCK]
 
 
+def silu(x: Array, out: Array | None = None) -> Any:
+    out = np.empty_like(x) if out is None else out
+    for block, result in _blocks(x, out):
+        divisor = np.negative(block, out=np.empty_like(block))
+        np.exp(divisor, out=divisor)
+        divisor += 1
+        np.divide(block, divisor, out=result)
+    return out
+
+
 def _tanh_of_odd_polynomial(x: Array, coefficients: Sequence[float]) -> Any:
     squares = np.square(x)
     total = squares * coefficients[0]

@@ -2,23 +2,24 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property, lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
 
 from converter.ir import Array
-from converter.kernels import depthwise, winograd
+from converter.kernels import depthwise
 from converter.kernels.convolution import convolve, window_rows
 from converter.kernels.depthwise import along_line
 from converter.kernels.products import FixedWeights
 from converter.kernels.threads import for_each
 from converter.kernels.windows import Ints, Window
+from converter.kernels.winograd import Winograd
 
 # Below these, Winograd's transforms and larger weights cost more than they save.
 _WINOGRAD_CHANNELS = 24
-_WINOGRAD_PIXELS = 400
+_WINOGRAD_PIXELS = {4: 400, 2: 150}  # For each size of tile.
 
 # A band of a depthwise convolution's input should fit in a core's cache.
 _MAX_BAND = 250_000
@@ -41,6 +42,7 @@ class FusedConvolution:
         self._filters, self._bias = np.ascontiguousarray(filters), bias
         self._groups, self._window_for, self._bounds = groups, window_for, bounds
         self._matrix = FixedWeights(self._filters.reshape(-1, filters.shape[-1]))
+        self._winograd = cache(partial(Winograd, self._filters))
         self._prepared = lru_cache(2)(self._prepare)
 
     def __call__(self, x: Array, residual: Array | None = None) -> Array:
@@ -60,8 +62,8 @@ class FusedConvolution:
             return lambda x, r: finish(product(x), r) if all(shape) else product(x)
         if channels == self._groups == outputs > 1 and len(sizes) > 1:
             return _Depthwise(self._filters, window, given, shape, finish)
-        if self._suits_winograd(given, window):
-            return lambda x, r: finish(self._by_tiles(x, window), r)
+        if tile := self._winograd_tile(given, window):
+            return lambda x, r: finish(self._by_tiles(x, window, tile), r)
         if self._groups == 1 and self._matrix.prefers_columns(math.prod(shape[:-1])):
             return lambda x, r: finish(self._by_columns(x, window, shape), r)
         if self._groups == 1 and window.is_pointwise:
@@ -71,16 +73,22 @@ class FusedConvolution:
             )
         return lambda x, r: finish(product(x), r)
 
-    def _suits_winograd(self, given: Ints, window: Window) -> bool:
-        return (
+    def _winograd_tile(self, given: Ints, window: Window) -> int | None:
+        is_suited = (
             window.size == window.spans == (3, 3)
             and window.strides == (1, 1)
             and self._filters.dtype == np.float32
             and self._groups == 1
             and min(self._filters.shape[-2:]) >= _WINOGRAD_CHANNELS
-            and min(given[1:3]) >= winograd.TILE
-            and math.prod(given[:-1]) >= _WINOGRAD_PIXELS
         )
+        for tile, pixels in _WINOGRAD_PIXELS.items():
+            if (
+                is_suited
+                and min(given[1:3]) >= tile
+                and math.prod(given[:-1]) >= pixels
+            ):
+                return tile
+        return None
 
     def _by_columns(self, x: Array, window: Window, shape: Ints) -> Array:
         blocks = window_rows(x, window, shape[1:-1], 1)
@@ -89,15 +97,11 @@ class FusedConvolution:
         np.concatenate(products, out=y.reshape(-1, shape[-1]))
         return y
 
-    def _by_tiles(self, x: Array, window: Window) -> Array:
-        y = winograd.convolve_tiles(x, self._transformed, window.pads)
+    def _by_tiles(self, x: Array, window: Window, tile: int) -> Array:
+        y = self._winograd(tile)(x, window.pads)
         return (
             y if np.isfinite(np.vdot(y, y)) else convolve(x, self._filters, window, 1)
         )
-
-    @cached_property
-    def _transformed(self) -> Array:
-        return winograd.transform_filters(self._filters)
 
 
 class _Finish:

@@ -1,4 +1,4 @@
-"""Recognise layer norm and Gelu where a file spells them out."""
+"""Recognise layer norm, Gelu and SiLU where a file spells them out."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ from converter import ops
 from converter.ir import Graph, Node, Primitive, Value, rewrite
 from converter.ir.dtypes import FLOAT32
 from converter.kernels.activations import GELU_CUBIC, GELU_SCALE
-from converter.ops.activations import gelu
+from converter.ops.activations import gelu, silu
 from converter.ops.normalization import layer_norm, rms_norm
 from converter.ops.special import erf, erfc
 
 _MAX_DEPTH = 4
+_TELLING = ops.sqrt, ops.tanh, ops.sigmoid, erf, erfc  # Each formula has one of these.
 
 
 class _Match(NamedTuple):
@@ -26,7 +27,7 @@ class _Match(NamedTuple):
 
 
 def fuse_formulas(graph: Graph) -> Graph:
-    if not any(n.primitive in (ops.sqrt, ops.tanh, erf, erfc) for n in graph.walk()):
+    if not any(node.primitive in _TELLING for node in graph.walk()):
         return graph
     matcher = _Matcher(graph.readers())
     matches = {node: found for node in graph.walk() if (found := matcher.match(node))}
@@ -90,7 +91,9 @@ class _Matcher:
         (y,) = node.outputs
         if y.dtype != FLOAT32:
             return None
-        return self._layer_norm(y) or self._rms_norm(y) or self._gelu(y)
+        return (
+            self._layer_norm(y) or self._rms_norm(y) or self._gelu(y) or self._silu(y)
+        )
 
     def _is_private(self, x: Value) -> bool:
         return len(set(self.readers[x])) == 1
@@ -116,6 +119,12 @@ class _Matcher:
             for x, root in filter(None, quotients):
                 if (epsilon := _epsilon(root, x)) is not None:
                     return _Match(rms_norm, [x, scale], {"epsilon": epsilon})
+        return None
+
+    def _silu(self, y: Value) -> _Match | None:
+        for x, gate in _orders(y, ops.multiply):
+            if self._is_private(gate) and list(_inputs(gate, ops.sigmoid)) == [x]:
+                return _Match(silu, [x], {})
         return None
 
     def _gelu(self, y: Value) -> _Match | None:

@@ -114,7 +114,9 @@ def test_an_error_in_any_part_is_raised(monkeypatch):
         threads.for_each(lambda part: 1 / part, range(-50, 50))
 
 
-@pytest.mark.parametrize("shape", [(1, 21, 23), (9, 7, 9), (1, 4, 2100)])
+@pytest.mark.parametrize(
+    "shape", [(1, 21, 23), (9, 7, 9), (1, 4, 2100), (1, 13, 14), (40, 3, 5)]
+)
 @pytest.mark.parametrize("outlier", [0, np.inf, np.nan])
 def test_large_3x3_convolutions(shape, outlier):
     """These take Winograd's way, which must not let an outlier spread."""

@@ -13,6 +13,7 @@ from converter.passes.fuse_formulas import fuse_formulas
 from converter.passes.share_sizes import share_sizes
 from converter.runtime import Plan
 
+FORMULAS = {"gelu", "silu", "layer_norm", "rms_norm"}
 ROOT = math.sqrt(2)
 
 
@@ -53,6 +54,7 @@ def standard(x, axis=-1):
         ("gelu", lambda x: 0.5 * x * (1 + erf(x * (1 / ROOT)))),
         ("gelu", lambda x: x * (erfc(-x / ROOT) / 2)),
         ("gelu", lambda x: 0.5 * x * (1 + ops.tanh(cubic(x)))),
+        ("silu", lambda x: ops.sigmoid(x) * x),
         ("layer_norm", lambda x: standard(x) * weights(4) + weights(4)),
         ("rms_norm", lambda x: weights(4) * (x * (1 / root(x)))),
     ],
@@ -69,6 +71,8 @@ def test_a_formula_becomes_one_step(name, build):
         lambda x: x * (erf(ops.sin(x) / ROOT) + 1) * 0.5,
         lambda x: x * erfc(x / ROOT) * 0.5,
         lambda x: 0.5 * x * (1 + ops.tanh(cubic(x, 0.05))),
+        lambda x: x * ops.sigmoid(2 * x),
+        lambda x: [x * ops.sigmoid(x), ops.sigmoid(x)],
         lambda x: standard(x, axis=1) * weights(4) + weights(4),
         lambda x: standard(x) * weights(4, 1) + weights(4),
         lambda x: x / root(ops.sin(x)) * weights(4),
@@ -77,7 +81,7 @@ def test_a_formula_becomes_one_step(name, build):
     ],
 )
 def test_a_near_miss_or_a_shared_step_stays(build):
-    assert {"gelu", "layer_norm", "rms_norm"}.isdisjoint(left_by(fuse_formulas, build))
+    assert FORMULAS.isdisjoint(left_by(fuse_formulas, build))
 
 
 def test_formulas_are_found_in_loops():
