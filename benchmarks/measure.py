@@ -39,7 +39,7 @@ class Row(NamedTuple):
         return f"| {' | '.join(cells)} |"
 
 
-def milliseconds(*sides: Callable[[], object], turns: int = 7) -> list[float]:
+def milliseconds(*sides: Callable[[], object], turns: int = 21) -> list[float]:
     """The median time of a call to each side."""
     times: list[list[float]] = [[] for _ in sides]
     for _ in range(turns):
