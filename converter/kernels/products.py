@@ -9,7 +9,7 @@ from converter.ir import Array
 # With few rows, copying the weights into BLAS's own layout takes much of the time. It
 # does that faster for its left operand. Larger weights are not worth keeping twice.
 _FEW_ROWS = range(16, 257)
-_LARGE_WEIGHTS = range(400_000, 5_000_000)
+_LARGE_WEIGHTS = range(100_000, 5_000_000)
 
 
 class FixedWeights:
