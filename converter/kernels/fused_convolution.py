@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from itertools import pairwise
 from typing import TypeAlias
 
@@ -41,7 +41,6 @@ class FusedConvolution:
     ) -> None:
         self._filters, self._bias = np.ascontiguousarray(filters), bias
         self._groups, self._window_for, self._bounds = groups, window_for, bounds
-        self._matrix = FixedWeights(self._filters.reshape(-1, filters.shape[-1]))
         self._winograd = cache(partial(Winograd, self._filters))
         self._prepared = lru_cache(2)(self._prepare)
 
@@ -72,6 +71,10 @@ class FusedConvolution:
                 (x.reshape(-1, inputs) @ weights).reshape(shape), r
             )
         return lambda x, r: finish(product(x), r)
+
+    @cached_property
+    def _matrix(self) -> FixedWeights:
+        return FixedWeights(self._filters.reshape(-1, self._filters.shape[-1]))
 
     def _winograd_tile(self, given: Ints, window: Window) -> int | None:
         is_suited = (

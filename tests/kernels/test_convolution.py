@@ -128,3 +128,10 @@ def test_large_3x3_convolutions(shape, outlier):
         found = FusedConvolution(filters, bias, 1, lambda _: window, (0, np.inf))(x)
         wanted = np.maximum(convolved(x, filters, window) + bias, 0)
     np.testing.assert_allclose(found, wanted, atol=5e-5)
+
+
+def test_a_convolution_with_no_filters_gives_no_channels():
+    window = Window((1, 1), (1, 1), (1, 1), ((0, 0), (0, 0)))
+    filters, bias = np.zeros((1, 1, 3, 0)), np.zeros(0)
+    fused = FusedConvolution(filters, bias, 1, lambda _: window, (0, np.inf))
+    assert fused(np.ones((1, 2, 4, 3))).shape == (1, 2, 4, 0)
