@@ -66,9 +66,8 @@ class FusedConvolution:
         if self._groups == 1 and self._matrix.prefers_columns(math.prod(shape[:-1])):
             return lambda x, r: finish(self._by_columns(x, window, shape), r)
         if self._groups == 1 and window.is_pointwise:
-            weights = self._filters.reshape(inputs, outputs)
             return lambda x, r: finish(
-                (x.reshape(-1, inputs) @ weights).reshape(shape), r
+                self._matrix(x.reshape(-1, inputs)).reshape(shape), r
             )
         return lambda x, r: finish(product(x), r)
 
@@ -84,12 +83,10 @@ class FusedConvolution:
             and self._groups == 1
             and min(self._filters.shape[-2:]) >= _WINOGRAD_CHANNELS
         )
+        if not is_suited:
+            return None
         for tile, pixels in _WINOGRAD_PIXELS.items():
-            if (
-                is_suited
-                and min(given[1:3]) >= tile
-                and math.prod(given[:-1]) >= pixels
-            ):
+            if min(given[1:3]) >= tile and math.prod(given[:-1]) >= pixels:
                 return tile
         return None
 

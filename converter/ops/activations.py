@@ -88,13 +88,13 @@ softplus: Elementwise = Elementwise(
 )
 gelu: Elementwise = Elementwise("gelu", kernels.gelu, decompose=_gelu, takes_out=True)
 """x times the normal distribution function of x, or its usual `approximate` by tanh."""
-silu: Elementwise = Elementwise(
-    "silu", kernels.silu, decompose=lambda x: swish(x), takes_out=True
-)
 
 
 def swish(x: Value, alpha: float = 1) -> Value:
     return x * ops.sigmoid(x * alpha)
+
+
+silu: Elementwise = Elementwise("silu", kernels.silu, decompose=swish, takes_out=True)
 
 
 def softsign(x: Value) -> Value:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -76,12 +77,7 @@ class Matmul(Primitive):
         ):
             return super().kernel(node, **flags)
         times = FixedWeights(weights.T if flags["transpose_b"] else weights)
-
-        def product(a: Array, _: Array) -> Array:
-            y = times(a.reshape(math.prod(a.shape[:-1]), a.shape[-1]))
-            return y.reshape(*a.shape[:-1], y.shape[-1])
-
-        return product
+        return lambda a, _: _by_rows(times, a)
 
     def vjp(
         self, grad: Value, _: Value, a: Value, b: Value, **flags: bool
@@ -106,9 +102,14 @@ def _largest_sum(a: Array, b: Array) -> int:
 
 def _product(a: Array, b: Array) -> Any:
     if a.ndim > 2 and b.ndim == 2:
-        rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
-        return np.matmul(rows, b).reshape(*a.shape[:-1], b.shape[-1])
+        return _by_rows(lambda rows: rows @ b, a)
     return np.matmul(a, b)
+
+
+def _by_rows(times: Callable[[Array], Array], a: Array) -> Array:
+    """One product for the rows of all the matrices in a."""
+    y = times(a.reshape(math.prod(a.shape[:-1]), a.shape[-1]))
+    return y.reshape(*a.shape[:-1], y.shape[-1])
 
 
 matmul: Matmul = Matmul("matmul")
